@@ -6,11 +6,13 @@ ampgcl 0.1.0, MIT licence. This file stands alone: it needs torch, NumPy and Sci
 numbers are those of Song et al., "Learning from Feature and Global Topologies: Adaptive
 Multi-View Parallel Graph Contrastive Learning", Mathematics 12(14), 2024.
 
-The method is in the sections settings, views, encoders, losses and training. Inputs and features,
-which check and scale what a user brings, and the estimator can wait for a second reading.
+The first half is the method: settings, views, encoders, losses and training. The second half makes
+it a tool, and can wait: it checks and scales what a user brings, and fits, saves and loads.
 
 Shapes: n nodes, F feature columns, B nodes in a batch, T tokens, d* token width, d encoder width.
 """
+
+from __future__ import annotations
 
 import contextlib
 import dataclasses
@@ -26,7 +28,7 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -35,15 +37,18 @@ import torch.distributed as dist
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
 __version__ = "0.1.0"
 FORMAT_VERSION = 1  # of saved models
 CHUNK = 1024  # nodes encoded at once
+KNN = -1  # among hop numbers, stands for one step over the kNN graph
 
 Matrix = Any  # a NumPy array or a SciPy CSR array
 Device = torch.device | str
 Encode = Callable[[Tensor], Tensor]  # node numbers -> a row for each
 Progress = Callable[[int, int, Tensor], None]  # step, steps, loss
-Self = TypeVar("Self", bound="Estimator")
 log = logging.getLogger("ampgcl")
 
 # ---------------------------------------------------------------------------------------- settings
@@ -74,18 +79,7 @@ class SharedSettings:
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
-            value, rule = getattr(self, field.name), field.metadata
-            kind: Any = type(field.default)
-            if kind in (bool, str):
-                allowed = rule["of"] or (False, True)
-                valid, expected = value in allowed, f"one of {allowed}"
-            else:
-                valid = isinstance(value, numbers.Integral if kind is int else numbers.Real)
-                valid = valid and rule["low"] <= value < rule["high"]
-                expected = f"{kind.__name__} in [{rule['low']}, {rule['high']})"
-            if not valid:
-                raise ValueError(f"{field.name} must be {expected}, got {value!r}")
-            setattr(self, field.name, kind(value))  # a NumPy scalar would not load from a file
+            setattr(self, field.name, as_setting(getattr(self, field.name), field))
 
 
 ENCODERS = ("transformer", "gcn", "none")
@@ -175,113 +169,7 @@ def choose_settings(graph: Measures) -> dict[str, Any]:
     )
 
 
-# ------------------------------------------------------------------------------------------ inputs
-
-
-def as_matrix(value: Any, name: str) -> Any:
-    """A two-dimensional NumPy array or SciPy sparse matrix of real numbers."""
-    if isinstance(value, Tensor):
-        value = value.detach().cpu()
-        value = value.float() if value.dtype == torch.bfloat16 else value
-        if value.layout != torch.strided:
-            value = value.to_sparse_coo()  # not coalesced, which would add up repeated edges
-            value = sp.coo_array((value._values().numpy(), value._indices().numpy()), value.shape)
-    matrix = value if sp.issparse(value) else np.asarray(value)
-    if matrix.dtype.kind not in "biuf":
-        raise ValueError(f"{name} must hold numbers, got {matrix.dtype}")
-    if matrix.ndim != 2:
-        raise ValueError(f"{name} must have two dimensions, got shape {matrix.shape}")
-    return matrix
-
-
-def as_features(x: Any) -> Matrix:
-    """(n, F) float32: sparse if most of it is zero and else dense, whatever it came as."""
-    x = as_matrix(x, "x")
-    if 0 in x.shape:
-        raise ValueError(f"x needs at least one node and one column, got shape {x.shape}")
-    if x.dtype.itemsize == 8 and not sp.issparse(x):
-        low, high = x.min(axis=0).astype(float), x.max(axis=0).astype(float)
-        varies_too_little = (low < high) & (high - low < 1e-6 * abs(high)) & (abs(high) > 1e6)
-        if varies_too_little.any():
-            i = varies_too_little.argmax()
-            raise ValueError(f"column {i} of x hardly varies in float32: subtract {low[i]}")
-    with np.errstate(over="ignore"):
-        x = sp.csr_array(x.astype("f4")) if sp.issparse(x) else np.asarray(x, "f4", order="C")
-    if sp.issparse(x):
-        x.sum_duplicates()
-        x.eliminate_zeros()
-    values = x.data if sp.issparse(x) else x
-    if not np.isfinite(values).all():
-        raise ValueError(f"x must be finite in float32, got {values[~np.isfinite(values)][0]}")
-    return sp.csr_array(x) if 2 * np.count_nonzero(values) < math.prod(x.shape) else densify(x)
-
-
-def as_adjacency(edges: Any, nodes: int | None = None, name: str = "edges") -> sp.csr_array:
-    """A (Eq. 1), undirected and without self-loops. Repeats merge by their maximum."""
-    edges = as_matrix(edges if np.shape(edges) != (0,) else np.empty((2, 0)), name)
-    if sp.issparse(edges):
-        nodes, edges = nodes or edges.shape[0], sp.coo_array(edges)
-        if edges.shape != (nodes, nodes):
-            raise ValueError(f"{name} as a matrix must be {nodes} x {nodes}, got {edges.shape}")
-        ends, weights = np.stack([edges.row, edges.col]), edges.data.astype(np.float32)
-        if (bad := weights[~np.isfinite(weights) | (weights < 0)]).size:
-            raise ValueError(f"edge weights must be finite and not negative, got {bad[0]}")
-    else:
-        if 2 not in edges.shape or edges.dtype == bool:
-            got = f"{edges.dtype} of shape {edges.shape}"
-            raise ValueError(f"{name} must be (2, E) or (E, 2) ids, or a sparse matrix, got {got}")
-        ends = edges if len(edges) == 2 else edges.T
-        if (bad := ends[(ends < 0) | (ends >= (nodes or math.inf)) | (ends != ends.round())]).size:
-            raise ValueError(f"node ids must be integers in [0, {nodes or 'n'}), got {bad[0]}")
-        nodes = nodes or (int(ends.max()) + 1 if ends.size else 0)
-        weights = np.ones(ends.shape[1], dtype=np.float32)
-    if not nodes:
-        raise ValueError("the graph has no nodes")
-    require_memory(2048 * nodes, f"{nodes:,} nodes")
-    keep = (ends[0] != ends[1]) & (weights > 0)
-    pairs = (ends.min(axis=0).astype(np.int64) * nodes + ends.max(axis=0).astype(np.int64))[keep]
-    order = np.argsort(pairs)
-    first = np.flatnonzero(np.diff(pairs[order], prepend=-1))
-    weights = np.maximum.reduceat(weights[keep][order], first)
-    rows, columns = np.array(np.divmod(pairs[order[first]], nodes), dtype=np.int32)
-    upper = sp.csr_array((weights, (rows, columns)), shape=(nodes, nodes))
-    return upper + upper.T
-
-
-def as_device(name: Device | None) -> torch.device:
-    try:
-        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
-        trial = SparseMatrix(sp.eye_array(2), device) @ torch.ones(2, 2, device=device)
-        trial.cpu()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        cause = str(error).splitlines()[0]
-        raise ValueError(f"device {name!r} is absent or lacks sparse products: {cause}") from error
-    return trial.device  # with its index
-
-
-def require_memory(needed: float, what: str) -> None:
-    if hasattr(os, "sysconf"):  # not on Windows
-        present = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        if needed > present:
-            sizes = f"{needed / 1e9:,.0f} GB of memory, and there are {present / 1e9:,.0f} GB"
-            raise ValueError(f"{what} would need at least {sizes}")
-
-
-def densify(x: Any) -> np.ndarray:
-    return x.toarray() if sp.issparse(x) else x
-
-
-def to_tensor(x: Matrix) -> Tensor:
-    """A float32 tensor, CSR for sparse input, that shares x's memory where it can."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # CSR is "beta"; we only read the memory
-        if not sp.issparse(x):
-            return torch.from_numpy(np.ascontiguousarray(x, dtype=np.float32))
-        x = sp.csr_array(x, dtype=np.float32)
-        return torch.sparse_csr_tensor(x.indptr, x.indices, x.data, x.shape, dtype=torch.float32)
-
-
-# ---------------------------------------------------------------------------------------- features
+# ------------------------------------------------------------------------------------------- views
 
 
 class Frozen(dict[str, Tensor]):
@@ -292,7 +180,7 @@ class Frozen(dict[str, Tensor]):
             self[name] = torch.as_tensor(measure()).detach().cpu().clone()
         return self[name]
 
-    def level(self, name: str, z: Tensor) -> Tensor:
+    def normalise_(self, name: str, z: Tensor) -> Tensor:
         """Centre z in place, and bring its rows near unit length; a short row stays shorter."""
         z -= self.once(f"{name} mean", lambda: z.mean(dim=0)).to(z.device)
         squares = torch.linalg.vector_norm(z, dim=1, keepdim=True).square()
@@ -300,83 +188,8 @@ class Frozen(dict[str, Tensor]):
         return z.div_((0.8 * squares + 0.2 * typical + 1e-10).sqrt())
 
 
-def unit_rows(x: Matrix) -> Matrix:
-    return sp.diags_array((x * x).sum(axis=1).clip(1e-30) ** -0.5) @ x
-
-
-def standardise(x: np.ndarray, frozen: Frozen, name: str) -> np.ndarray:
-    """Columns on one scale, by statistics that outliers cannot move, and with tamed tails."""
-    sample = x[:: len(x) // 20_000 + 1]
-    median = frozen.once(f"{name} median", lambda: np.median(sample, axis=0)).numpy()
-
-    def spread() -> np.ndarray:
-        deviation = abs(sample - median)
-        typical = 1.48 * np.median(deviation, axis=0)  # σ, were the column Gaussian
-        return np.where(typical > 0, typical, 2 * deviation.mean(axis=0))
-
-    scale = frozen.once(f"{name} spread", spread)
-    z = torch.from_numpy(x - median).div_(2 * scale.where(scale > 0, math.inf))
-    return z.asinh_().mul_(2).numpy()
-
-
-def rescale(x: Matrix, frozen: Frozen) -> tuple[Matrix, np.ndarray]:
-    """Features that do not depend on any column's unit, and each row's total count.
-
-    A column that is mostly filled, with varying values, is a measurement and is standardised.
-    The others are counts, and get TF-IDF.
-    """
-    nodes = x.shape[0]
-    filled = frozen.once("filled", lambda: (x != 0).sum(axis=0)).numpy()
-    unit = frozen.once("unit", lambda: abs(x).sum(axis=0, dtype="f8") / filled.clip(1)).numpy()
-
-    def is_measurement() -> np.ndarray:
-        common = np.flatnonzero(2 * filled > nodes)
-        sample = densify(x[:: nodes // 20_000 + 1][:, common])
-        varies = (sample != 0) & (sample != sample[abs(sample).argmax(0), range(len(common))])
-        return np.isin(range(x.shape[1]), common[varies.any(axis=0)])
-
-    def rarity() -> np.ndarray:  # IDF, less what a small graph has seen too seldom to use
-        return (1 + np.log((1 + nodes) / (1 + filled))) * filled / (filled + 5000 / nodes)
-
-    measured = frozen.once("measured", is_measurement).numpy()
-    if measured.all():
-        return standardise(densify(x), frozen, "values"), np.zeros(nodes)
-    values, counts = standardise(densify(x[:, measured]), frozen, "values"), x[:, ~measured]
-    counts = sp.csr_array(counts)
-    counts.data = counts.data / np.where(unit > 0, unit, np.inf)[~measured][counts.indices]
-    totals, weights = abs(counts).sum(axis=1), frozen.once("rarity", rarity).numpy()[~measured]
-    counts.data = np.sign(counts.data) * np.sqrt(abs(counts.data)) * weights[counts.indices]
-    # A measurement weighs as much as one count in a typical row.
-    per_row = frozen.once("counts per row", lambda: max(counts.nnz / nodes, 1)).item()
-    parts = sp.hstack([unit_rows(counts), sp.csr_array(values / per_row**0.5)], "csr", np.float32)
-    return sp.csr_array(parts[:, np.argsort(np.argsort(measured, kind="stable"))]), totals
-
-
-def principal_components(x: Matrix, rank: int, frozen: Frozen, name: str = "features") -> Tensor:
-    """(n, rank) scores with a mean square length of 1, the strongest first."""
-    rows, size = to_tensor(x), min(rank + 16, x.shape[1])
-    mean = frozen.once(f"{name} centre", lambda: x.sum(axis=0, dtype="f8") / x.shape[0]).float()
-
-    def project(basis: Tensor) -> Tensor:
-        return (rows @ basis).sub_(mean @ basis)
-
-    def axes() -> Tensor:
-        basis = torch.eye(size, dtype=torch.float32)
-        if size < x.shape[1]:  # subspace iteration on the covariance, which is never formed
-            columns = to_tensor(x.T) if sp.issparse(x) else rows.T
-            basis = to_tensor(np.random.default_rng(0).standard_normal((x.shape[1], size), "f"))
-            for _ in range(2):
-                basis = torch.linalg.qr(columns @ project(basis))[0].contiguous()
-        scores = project(basis)
-        variance, rotation = torch.linalg.eigh((scores.T @ scores).double() / len(scores))
-        length = (variance[-rank:].sum() + 1e-10).sqrt()
-        return basis @ (rotation.flip(1)[:, :rank] / length).float()
-
-    return project(frozen.once(f"{name} axes", axes))
-
-
 class Inputs(NamedTuple):
-    """A graph, checked and scaled."""
+    """A graph, checked and scaled by `prepare`."""
 
     scaled: Matrix  # (n, F)
     x: Matrix  # its principal components, or itself
@@ -384,76 +197,6 @@ class Inputs(NamedTuple):
     adjacency: sp.csr_array
     knn: sp.csr_array  # directed
     frozen: Frozen
-
-    def measures(self) -> Measures:
-        (nodes, columns), z = self.x.shape, self.x
-        if z is self.scaled:
-            z = principal_components(z, 128, Frozen()).numpy()
-        agreement = edge_agreement(z[:, : min(128, nodes // 2 + 1)], self.adjacency)
-        counts = self.frozen.get("measured", torch.zeros(1)).float().mean().item() <= 0.5
-        return Measures(nodes, columns, self.adjacency.nnz / nodes, agreement, counts)
-
-
-def edge_agreement(components: np.ndarray, adjacency: sp.csr_array) -> float:
-    """How far a node's features predict its neighbours': homophily, measured without labels.
-
-    It is the covariance of a node with its neighbours' mean, in the 4 directions where that is
-    highest, over the variance there that is not noise. Chance raises the highest covariances as
-    much as it lowers the lowest, so adding those cancels it.
-    """
-    z, degree = F.normalize(to_tensor(components), dim=1), to_tensor(adjacency.sum(axis=1))
-    z -= z.mean(dim=0)
-    neighbours = (SparseMatrix(adjacency) @ z).div_(degree.clamp(min=1e-30)[:, None])
-    shared = z.T @ neighbours / degree.count_nonzero().clamp(min=1)
-    covariances, directions = torch.linalg.eigh((shared + shared.T) / 2)
-    few, own = max(1, min(4, z.shape[1] // 2)), z.T @ z / len(z)
-    variance = (directions[:, -few:].T @ own @ directions[:, -few:]).trace()
-    signal = max(variance - few * own.diagonal().median(), variance / 5) + 1e-9
-    return float(((covariances[-few:].sum() + covariances[:few].sum()) / signal).clamp(-1, 1))
-
-
-def prepare(
-    x: Any, edges: Any, settings: SharedSettings, knn: Any = None, frozen: Frozen | None = None
-) -> Inputs:
-    """Check and scale what a caller gave, and find the kNN graph unless it is given."""
-    frozen = Frozen(frozen or {})
-    x = None if x is None else as_features(x)
-    adjacency = as_adjacency(edges, None if x is None else x.shape[0])
-    nodes, columns = adjacency.shape[0], 0 if x is None else x.shape[1]
-    require_memory(16 * nodes * min(settings.dim, columns or nodes), f"{nodes:,} nodes")
-    if (fitted := frozen.once("columns", lambda: columns).item()) != columns:
-        raise ValueError(f"the model was fitted on {fitted} feature columns, got {columns}")
-    if frozen.once("knn given", lambda: knn is not None) and knn is None:
-        raise ValueError("the model was fitted with your own knn graph, so it needs one here")
-    if adjacency.nnz:  # weights in any unit: a typical edge weighs as much as a self-loop
-        adjacency.data /= frozen.once("edge weight", lambda: np.median(adjacency.data)).item()
-        if not 0.1 < (ratio := np.median(adjacency.data)) < 10:
-            log.warning(f"edge weights are typically {ratio:.2g} times those that were fitted on")
-    if x is None:  # a node is described by its neighbours
-        x = gcn_normalize(adjacency)
-        digest = list(hashlib.sha256(np.append(x.indptr, x.indices).astype("<i8").data).digest())
-        if frozen.once("structure", lambda: digest).tolist() != digest:
-            raise ValueError(
-                "features derived from a graph's structure do not carry over to another, "
-                "or to the same nodes in another order"
-            )
-    if settings.rescale:
-        scaled, totals = rescale(x, frozen)
-    else:  # dividing first keeps the squares within float32
-        scaled, totals = unit_rows(x / (abs(x).max() or 1)), abs(x).sum(axis=1)
-    reduced = searched = scaled
-    if settings.components:
-        reduced = principal_components(scaled, settings.components, frozen).numpy()
-        present = (x != 0).sum(axis=1) > 0  # centring would give an empty row a direction
-        searched = reduced[:, :128] * present[:, None]
-    if knn is None:
-        knn = knn_graph(searched, settings.k, settings.exact_knn, frozen)
-    else:
-        knn = as_adjacency(knn, nodes, "knn")
-    return Inputs(scaled, reduced, totals, adjacency, knn, frozen)
-
-
-# ------------------------------------------------------------------------------------------- views
 
 
 def gcn_normalize(adjacency: sp.csr_array) -> sp.csr_array:
@@ -471,51 +214,32 @@ def jaccard(adjacency: sp.csr_array, knn: sp.csr_array) -> np.ndarray:
     return (shared / union.clip(1)).astype(np.float32)
 
 
+def most_similar(rows: Matrix, pool: Matrix, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each unit row's highest cosines with the pool's rows, and their places in it, Eq. 3."""
+    shape, others = (rows.shape[0], min(count, pool.shape[0])), to_tensor(pool)
+    highest, places = np.empty(shape, "f4"), np.empty(shape, "i4")  # lists would fragment memory
+    for start in range(0, rows.shape[0], 512):
+        part = slice(start, start + 512)
+        block = to_tensor(densify(rows[part]))
+        cosines = (others @ block.T).T if sp.issparse(pool) else block @ others.T
+        highest[part], places[part] = (top.numpy() for top in cosines.topk(shape[1]))
+    return highest, places
+
+
 def knn_graph(x: Matrix, k: int, exact: int = 8192, frozen: Frozen | None = None) -> sp.csr_array:
-    """Each row's k most similar other rows, by cosine and if it is positive, Eq. 3-4.
+    """Each row's k most similar other rows, if the cosine is positive, Eq. 4.
 
     Above `exact` rows, each looks only among those near its k-means cell.
     """
-    x, nodes, pairs = unit_rows(x), np.arange(x.shape[0], dtype=np.int32), []
+    x, nodes, edges = unit_rows(x), np.arange(x.shape[0]), []
     cells = [(nodes, nodes)] if len(nodes) <= exact else search_cells(x, frozen or Frozen())
     for queries, candidates in cells:
-        pool = to_tensor(x[candidates])
-        for start in range(0, len(queries), 512):
-            block = queries[start : start + 512]
-            rows = to_tensor(densify(x[block]))
-            cosines = (pool @ rows.T).T if sp.issparse(x) else rows @ pool.T  # Eq. 3
-            top, best = (part.numpy() for part in cosines.topk(min(k + 1, len(candidates))))
-            keep = (candidates[best] != block[:, None]) & (top > 0)
-            keep &= keep.cumsum(axis=1) <= k  # Eq. 4
-            pairs.append(np.array([block[keep.nonzero()[0]], candidates[best][keep]], np.int32))
-    ends = np.hstack(pairs)
-    return sp.csr_array((np.ones(ends.shape[1], np.float32), tuple(ends)), (len(nodes),) * 2)
-
-
-def search_cells(x: Matrix, frozen: Frozen) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """(queries, candidates): a unit row asks in its nearest cell, and answers in its 6 nearest."""
-    nodes = x.shape[0]
-
-    def nearest(rows: Matrix, centres: Tensor, count: int) -> list[np.ndarray]:
-        blocks = (to_tensor(rows[i : i + 2048]) for i in range(0, rows.shape[0], 2048))
-        found = [(block @ centres.T).topk(min(count, len(centres))) for block in blocks]
-        return [torch.cat(part).numpy().ravel() for part in zip(*found, strict=True)]
-
-    def k_means() -> Tensor:  # about 512 rows a cell
-        sample = x[np.random.default_rng(0).permutation(nodes)[: nodes // 16 + 4096]]
-        centres = densify(sample[: nodes // 512 + 1])
-        for _ in range(3):
-            members = sp.eye_array(len(centres), format="csr")[
-                nearest(sample, to_tensor(centres), 1)[1]
-            ]
-            centres = unit_rows(densify(members.T @ sample))
-        return to_tensor(centres)
-
-    cosines, cells = nearest(x, frozen.once("cell centres", k_means), 6)
-    order = np.argsort(cells - cosines.astype("f8") / 4)  # by cell, and within it by nearness
-    for entries in np.split(order, np.flatnonzero(np.diff(cells[order])) + 1):
-        rows, rank = np.divmod(entries, len(cells) // nodes)
-        yield rows[rank == 0], rows[:8192]  # the cap keeps a crowd of equal rows linear
+        cosines, places = most_similar(x[queries], x[candidates], k + 1)  # one may be itself
+        keep = (candidates[places] != queries[:, None]) & (cosines > 0)
+        keep &= keep.cumsum(axis=1) <= k
+        edges.append(np.array([queries[keep.nonzero()[0]], candidates[places[keep]]], np.int32))
+    sources, targets = np.hstack(edges)
+    return sp.csr_array((np.ones(len(sources), "f4"), (sources, targets)), (len(nodes),) * 2)
 
 
 class SparseMatrix:
@@ -525,7 +249,7 @@ class SparseMatrix:
         self.matrix, self.tensor = matrix, to_tensor(matrix).to(device)
 
     @functools.cached_property
-    def transposed(self) -> "SparseMatrix":
+    def transposed(self) -> SparseMatrix:
         return SparseMatrix(self.matrix.T, self.tensor.device)
 
     def __matmul__(self, dense: Tensor) -> Tensor:
@@ -535,16 +259,13 @@ class SparseMatrix:
 class SparseProduct(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, sparse: SparseMatrix, dense: Tensor) -> Tensor:
-        ctx.sparse = sparse
-        with torch.autocast(dense.device.type, enabled=False):  # sparse kernels need float32
-            return sparse.tensor @ dense.float().contiguous()
+        ctx.sparse, dense = sparse, dense.float().contiguous()  # sparse kernels need float32
+        product = dense.new_zeros(sparse.tensor.shape[0], dense.shape[1])
+        return product.addmm_(sparse.tensor, dense)  # in place: no copy, and no autocast
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
         return None, ctx.sparse.transposed @ gradient
-
-
-KNN = -1  # among hop numbers, stands for one step over the kNN graph
 
 
 class Hops:
@@ -563,6 +284,7 @@ class Hops:
         x = densify(x) if stored else x
         self.x = SparseMatrix(x, device) if sp.issparse(x) else to_tensor(x).to(device)
         self.stored = self.propagate(self.x, stored) if stored else {}
+        self.chunk = CHUNK if stored else len(self.everyone)  # else a chunk costs the whole graph
 
     def propagate(self, z: Any, hops: Sequence[int]) -> dict[int, Tensor]:
         reached = {0: z, KNN: self.knn @ z} if KNN in hops else {0: z}
@@ -580,21 +302,20 @@ class Hops:
             rows.add_(torch.randn_like(rows), alpha=noise / self.columns**0.5)
         return rows @ weight if self.stored else rows
 
-    def in_chunks(self, encode: Encode, local: bool = True) -> Tensor:
-        """encode(everyone), in chunks unless each call would cost the whole graph."""
-        size = CHUNK if local and self.stored else len(self.everyone)
-        for i, nodes in enumerate(self.everyone.split(size)):
-            rows = encode(nodes)
-            if i == 0:
+    def in_chunks(self, encode: Encode) -> Tensor:
+        """encode(everyone), a chunk at a time."""
+        for start in range(0, len(self.everyone), self.chunk):
+            rows = encode(self.everyone[start : start + self.chunk])
+            if start == 0:
                 z = rows.new_empty(len(self.everyone), *rows.shape[1:])
-            z[i * size : (i + 1) * size] = rows
+            z[start : start + self.chunk] = rows
         return z
 
     def smooth(self, name: str, z: Tensor, times: int) -> Tensor:
-        """Propagate z, levelling it at each step so that hubs do not drown the rest."""
-        z = self.frozen.level(name, z)
+        """Propagate z, normalising it at each step so that hubs do not drown the rest."""
+        z = self.frozen.normalise_(name, z)
         for step in range(times):
-            z = self.frozen.level(f"{name} {step}", self.adjacency @ z)
+            z = self.frozen.normalise_(f"{name} {step}", self.adjacency @ z)
         return z
 
 
@@ -602,24 +323,21 @@ class Views(Hops):
     """The topology view, the feature view, and their overlap (Section 4.2)."""
 
     def __init__(self, inputs: Inputs, settings: Settings, device: Device = "cpu"):
-        self.settings = settings
-        x = inputs.x[:, : settings.components] if settings.components else inputs.x
-        if settings.size_weight:  # what rows of unit length would otherwise hide
-            sizes = np.log1p(np.stack([inputs.totals, np.diff(inputs.adjacency.indptr)], axis=1))
-            sizes = standardise(sizes, inputs.frozen, "sizes") * [1, 0.4] * settings.size_weight
-            x = sp.hstack([sizes, x], "csr") if sp.issparse(x) else np.hstack([sizes, x], dtype="f")
-        elif settings.unit_tokens:
-            x = x.copy()  # it is levelled in place
-        depth = max(settings.hops, settings.local_hops, settings.gcn_depth)
-        super().__init__(x, inputs, [*range(depth + 1), KNN] if settings.precompute else [], device)
-        for hop, tokens in self.stored.items() if settings.unit_tokens else ():
-            self.frozen.level(f"hop {hop}", tokens)
-        self.jaccard = to_tensor(jaccard(inputs.adjacency, inputs.knn)).to(device)
+        s = self.settings = settings
+        hops = [*range(max(s.hops, s.local_hops, s.gcn_depth) + 1), KNN]
+        super().__init__(first_tokens(inputs, s), inputs, hops if s.precompute else [], device)
+        self.jaccard = to_tensor(jaccard(inputs.adjacency, inputs.knn)).to(device)  # (n,)
+        if s.unit_tokens:
+            for hop, tokens in self.stored.items():
+                self.frozen.normalise_(f"hop {hop}", tokens)
+        if s.activation != "linear":  # such a GCN works on the whole graph
+            self.chunk = len(self.everyone)
 
     def tokens(self, nodes: Tensor, hops: Sequence[int], weight: Tensor, training: bool) -> Tensor:
+        """`project`, with dropout and noise in training."""
         if training and self.settings.dropout:  # masking W's rows masks X's columns
             weight = weight * F.dropout(weight.new_ones(len(weight), 1), self.settings.dropout)
-        return self.project(nodes, hops, weight, training * self.settings.noise)
+        return self.project(nodes, hops, weight, self.settings.noise if training else 0)
 
     def random_neighbours(self, nodes: Tensor) -> Tensor:
         """One step of a random walk on A + I."""
@@ -659,12 +377,9 @@ class HTransformer(nn.Module):
         return self.projection(fused)  # (B, d)  Eq. 8
 
     def forward(self, views: Views, nodes: Tensor, *depths: int) -> list[Tensor]:
-        hops = [*range(max(0, *depths) + 1), *[KNN] * (KNN in depths)]
+        hops = [*range(max(0, *depths) + 1)] + ([KNN] if KNN in depths else [])
         tokens = views.tokens(nodes, hops, self.weight, self.training)  # (B, T, d*)  Eq. 5-6
-        # The kNN sequence is the first token and the last.
-        sequences = (
-            tokens[:, :: len(hops) - 1] if h == KNN else tokens[:, : h + 1] for h in depths
-        )
+        sequences = [tokens[:, [0, KNN]] if h == KNN else tokens[:, : h + 1] for h in depths]
         return [self.encode(sequence) for sequence in sequences]
 
 
@@ -683,12 +398,11 @@ class GCN(nn.Module):
 
     def __init__(self, columns: int, settings: Settings, deepest: int):
         super().__init__()
-        size, self.linear = (columns, settings.dim), settings.activation == "linear"
-        self.weight = nn.Parameter(
-            rotation(*size) if settings.orthogonal else 0.002 * torch.randn(size)
-        )
-        further = range(0 if self.linear else deepest - 1)
-        self.layers = nn.ModuleList(nn.Linear(settings.dim, settings.dim, False) for _ in further)
+        d, self.linear = settings.dim, settings.activation == "linear"
+        first = rotation(columns, d) if settings.orthogonal else 0.002 * torch.randn(columns, d)
+        self.weight = nn.Parameter(first)
+        further = 0 if self.linear else deepest - 1
+        self.layers = nn.ModuleList(nn.Linear(d, d, bias=False) for _ in range(further))
 
     def convolve(self, views: Views, nodes: Tensor, depth: int) -> Tensor:
         if depth <= 1:
@@ -785,7 +499,7 @@ class Network(nn.Module):
     def losses(self, views: Views, nodes: Tensor, group: Any = None) -> dict[str, Tensor]:
         """The terms of Eq. 23, weighted."""
         s, stacked = self.settings, across_workers(functools.partial(self, views), nodes, group)
-        z = (stacked - stacked.mean(dim=0) if s.centre else stacked).unbind(1)
+        z = (stacked - stacked.mean(dim=0) if s.centre else stacked).unbind(1)  # Z1, Z2, Z4, Z3
         losses = {
             view: s.view_weight * info_nce(z[2 * i], z[2 * i + 1], s.tau)  # Eq. 14, 16
             for i, view in enumerate(self.encoders)
@@ -799,31 +513,28 @@ class Network(nn.Module):
                 losses["neighbour"] = s.neighbour_weight * info_nce(z1, neighbour[0], s.tau)
         return losses
 
-    def embed(self, views: Views) -> list[Tensor]:
-        """The result's blocks: Z1 and Z4, smoothed over the graph, and the node's own features."""
-        s, blocks = self.settings, []
-        local = s.activation == "linear"  # a deep non-linear GCN works on the whole graph
+    def embed_view(self, view: str, views: Views) -> Tensor:
+        """Z1 or Z4 of every node, smoothed over the graph."""
+        s = self.settings
+        z = views.in_chunks(lambda nodes: self.encode(view, views, nodes)[:, 0])  # (n, d)
+        z = views.smooth(view, z, s.smoothing // 2 if view == "topology" else s.smoothing)
+        if s.concatenate and isinstance(self.encoders[view], HTransformer) and s.token_dim < s.dim:
+            # Its d columns span only d* dimensions.
+            z = principal_components(z.cpu().numpy(), s.token_dim, views.frozen, view).to(z.device)
+        return z.div_(len(self.encoders) ** 0.5)
 
-        def with_view(view: str, nodes: Tensor) -> Tensor:
-            return self.encode(view, views, nodes)[:, 0]
+    def embed(self, views: Views) -> list[Tensor]:
+        """The result's blocks: Z1, Z4, and the node's own features."""
+        s, blocks = self.settings, [self.embed_view(view, views) for view in self.encoders]
 
         def own(nodes: Tensor) -> Tensor:
             z_own, z_knn = self.encoders["feature"](views, nodes, 0, KNN)
             return z_own + s.knn_weight * z_knn
 
-        for view, encoder in self.encoders.items():
-            times = s.smoothing // 2 if view == "topology" else s.smoothing
-            z = views.smooth(
-                view, views.in_chunks(functools.partial(with_view, view), local), times
-            )
-            if s.concatenate and isinstance(encoder, HTransformer) and s.token_dim < s.dim:
-                # Its d columns span only d* dimensions.
-                z = principal_components(z.cpu().numpy(), s.token_dim, views.frozen, view)
-            blocks.append(z.to(views.everyone.device).div_(len(self.encoders) ** 0.5))
         if not s.concatenate:
             blocks = [functools.reduce(torch.add, blocks)]
         if s.own_weight:
-            blocks.append(views.frozen.level("own", views.in_chunks(own, local)).mul_(s.own_weight))
+            blocks.append(views.frozen.normalise_("own", views.in_chunks(own)).mul_(s.own_weight))
         return blocks
 
 
@@ -851,7 +562,7 @@ def train(
     s, rng, nodes = network.settings, np.random.default_rng(seed), len(views.everyone)
     batches = np.array([rng.choice(nodes, min(s.batch_size, nodes), False) for _ in range(s.steps)])
     slow = network.gcn_parameters()
-    rest = [p for p in network.parameters() if not any(p is other for other in slow)]
+    rest = [p for p in network.parameters() if p not in set(slow)]
     groups = [{"params": rest}, {"params": slow, "lr": s.gcn_pace * s.lr}]
     optimiser = torch.optim.Adam(groups, s.lr, fused=True)
     history: dict[str, list[Tensor]] = {}
@@ -861,9 +572,9 @@ def train(
         losses = network.losses(views, batch, group)
         loss = torch.stack(list(losses.values())).sum()  # Eq. 23
         loss.backward()
-        for parameter in network.parameters() if group else ():
-            if parameter.grad is not None:
-                dist.all_reduce(parameter.grad.div_(group.size()), group=group)
+        if group:
+            for gradient in (p.grad for p in network.parameters() if p.grad is not None):
+                dist.all_reduce(gradient.div_(group.size()), group=group)
         optimiser.step()
         for name, term in losses.items():
             history.setdefault(name, []).append(term.detach())  # no wait for the GPU here
@@ -873,6 +584,307 @@ def train(
     if not np.isfinite(list(curves.values())).all():
         raise ValueError(f"the loss became non-finite; try a lower lr than {s.lr}")
     return curves
+
+
+# ------------------------------------------------------------------------------------------ inputs
+
+
+def as_setting(value: Any, field: dataclasses.Field) -> Any:
+    """The value as its default's type, if `setting` allows it."""
+    kind: Any = type(field.default)
+    low, high, choices = (field.metadata[name] for name in ("low", "high", "of"))
+    if kind in (bool, str):
+        allowed = choices or (False, True)
+        valid, expected = value in allowed, f"one of {allowed}"
+    else:
+        number = isinstance(value, numbers.Integral if kind is int else numbers.Real)
+        valid, expected = number and low <= value < high, f"{kind.__name__} in [{low}, {high})"
+    if not valid:
+        raise ValueError(f"{field.name} must be {expected}, got {value!r}")
+    return kind(value)  # a NumPy scalar would not load from a file
+
+
+def as_matrix(value: Any, name: str) -> Any:
+    """A two-dimensional NumPy array or SciPy sparse matrix of real numbers."""
+    if isinstance(value, Tensor):
+        value = value.detach().cpu()
+        value = value.float() if value.dtype == torch.bfloat16 else value
+        if value.layout != torch.strided:
+            value = value.to_sparse_coo()  # not coalesced, which would add up repeated edges
+            value = sp.coo_array((value._values().numpy(), value._indices().numpy()), value.shape)
+    matrix = value if sp.issparse(value) else np.asarray(value)
+    if matrix.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold numbers, got {matrix.dtype}")
+    if matrix.ndim != 2:
+        raise ValueError(f"{name} must have two dimensions, got shape {matrix.shape}")
+    return matrix
+
+
+def as_features(x: Any) -> Matrix:
+    """(n, F) float32: sparse if most of it is zero and else dense, whatever it came as."""
+    x = as_matrix(x, "x")
+    if 0 in x.shape:
+        raise ValueError(f"x needs at least one node and one column, got shape {x.shape}")
+    if x.dtype.itemsize == 8 and not sp.issparse(x):
+        low, high = x.min(axis=0).astype(float), x.max(axis=0).astype(float)
+        varies_too_little = (low < high) & (high - low < 1e-6 * abs(high)) & (abs(high) > 1e6)
+        if varies_too_little.any():
+            i = varies_too_little.argmax()
+            raise ValueError(f"column {i} of x hardly varies in float32: subtract {low[i]}")
+    with np.errstate(over="ignore"):
+        x = sp.csr_array(x.astype("f4")) if sp.issparse(x) else np.asarray(x, "f4", order="C")
+    if sp.issparse(x):
+        x.sum_duplicates()
+        x.eliminate_zeros()
+    values = x.data if sp.issparse(x) else x
+    if not np.isfinite(values).all():
+        raise ValueError(f"x must be finite in float32, got {values[~np.isfinite(values)][0]}")
+    return sp.csr_array(x) if 2 * np.count_nonzero(values) < math.prod(x.shape) else densify(x)
+
+
+def as_adjacency(edges: Any, nodes: int | None = None, name: str = "edges") -> sp.csr_array:
+    """A (Eq. 1), undirected and without self-loops. Repeats merge by their maximum."""
+    edges = as_matrix(edges if np.shape(edges) != (0,) else np.empty((2, 0)), name)
+    if sp.issparse(edges):
+        nodes, edges = nodes or edges.shape[0], sp.coo_array(edges)
+        if edges.shape != (nodes, nodes):
+            raise ValueError(f"{name} as a matrix must be {nodes} x {nodes}, got {edges.shape}")
+        ends, weights = np.stack([edges.row, edges.col]), edges.data.astype(np.float32)
+        if (bad := weights[~np.isfinite(weights) | (weights < 0)]).size:
+            raise ValueError(f"edge weights must be finite and not negative, got {bad[0]}")
+    else:
+        if 2 not in edges.shape or edges.dtype == bool:
+            got = f"{edges.dtype} of shape {edges.shape}"
+            raise ValueError(f"{name} must be (2, E) or (E, 2) ids, or a sparse matrix, got {got}")
+        ends = edges if len(edges) == 2 else edges.T
+        if (bad := ends[(ends < 0) | (ends >= (nodes or math.inf)) | (ends != ends.round())]).size:
+            raise ValueError(f"node ids must be integers in [0, {nodes or 'n'}), got {bad[0]}")
+        nodes = nodes or (int(ends.max()) + 1 if ends.size else 0)
+        weights = np.ones(ends.shape[1], dtype=np.float32)
+    if not nodes:
+        raise ValueError("the graph has no nodes")
+    require_memory(2048 * nodes, f"{nodes:,} nodes")
+    keep = (ends[0] != ends[1]) & (weights > 0)
+    pairs = (ends.min(axis=0).astype(np.int64) * nodes + ends.max(axis=0).astype(np.int64))[keep]
+    order = np.argsort(pairs)
+    first = np.flatnonzero(np.diff(pairs[order], prepend=-1))
+    weights = np.maximum.reduceat(weights[keep][order], first)
+    rows, columns = np.array(np.divmod(pairs[order[first]], nodes), dtype=np.int32)
+    upper = sp.csr_array((weights, (rows, columns)), shape=(nodes, nodes))
+    return upper + upper.T
+
+
+def as_device(name: Device | None) -> torch.device:
+    try:
+        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+        trial = SparseMatrix(sp.eye_array(2), device) @ torch.ones(2, 2, device=device)
+        trial.cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).splitlines()[0]
+        raise ValueError(f"device {name!r} is absent or lacks sparse products: {cause}") from error
+    return trial.device  # with its index
+
+
+def require_among(value: Any, known: Sequence[Any], what: str) -> None:
+    if value not in known:
+        raise ValueError(f"unknown {what} {value!r}; there are {', '.join(map(str, known))}")
+
+
+def require_memory(needed: float, what: str) -> None:
+    if hasattr(os, "sysconf"):  # not on Windows
+        present = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        if needed > present:
+            sizes = f"{needed / 1e9:,.0f} GB of memory, and there are {present / 1e9:,.0f} GB"
+            raise ValueError(f"{what} would need at least {sizes}")
+
+
+def densify(x: Any) -> np.ndarray:
+    return x.toarray() if sp.issparse(x) else x
+
+
+def to_tensor(x: Matrix) -> Tensor:
+    """A float32 tensor, CSR for sparse input, that shares x's memory where it can."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # CSR is "beta"; we only read the memory
+        if not sp.issparse(x):
+            return torch.from_numpy(np.ascontiguousarray(x, dtype=np.float32))
+        x = sp.csr_array(x, dtype=np.float32)
+        return torch.sparse_csr_tensor(x.indptr, x.indices, x.data, x.shape, dtype=torch.float32)
+
+
+# ---------------------------------------------------------------------------------------- features
+
+
+def unit_rows(x: Matrix) -> Matrix:
+    return sp.diags_array((x * x).sum(axis=1).clip(1e-30) ** -0.5) @ x
+
+
+def standardise(x: np.ndarray, frozen: Frozen, name: str) -> np.ndarray:
+    """Columns on one scale, by statistics that outliers cannot move, and with tamed tails."""
+    sample = x[:: len(x) // 20_000 + 1]
+    median = frozen.once(f"{name} median", lambda: np.median(sample, axis=0)).numpy()
+
+    def spread() -> np.ndarray:
+        deviation = abs(sample - median)
+        typical = 1.48 * np.median(deviation, axis=0)  # σ, were the column Gaussian
+        return np.where(typical > 0, typical, 2 * deviation.mean(axis=0))
+
+    scale = frozen.once(f"{name} spread", spread)
+    z = torch.from_numpy(x - median).div_(2 * scale.where(scale > 0, math.inf))
+    return z.asinh_().mul_(2).numpy()
+
+
+def rescale(x: Matrix, frozen: Frozen) -> tuple[Matrix, np.ndarray]:
+    """Features that do not depend on any column's unit, and each row's total count.
+
+    A column that is mostly filled, with varying values, is a measurement and is standardised.
+    The others are counts, and get TF-IDF.
+    """
+    nodes = x.shape[0]
+    filled = frozen.once("filled", lambda: (x != 0).sum(axis=0)).numpy()
+    unit = frozen.once("unit", lambda: abs(x).sum(axis=0, dtype="f8") / filled.clip(1)).numpy()
+
+    def is_measurement() -> np.ndarray:
+        common = np.flatnonzero(2 * filled > nodes)
+        sample = densify(x[:: nodes // 20_000 + 1][:, common])
+        varies = (sample != 0) & (sample != sample[abs(sample).argmax(0), range(len(common))])
+        return np.isin(range(x.shape[1]), common[varies.any(axis=0)])
+
+    def rarity() -> np.ndarray:  # IDF, less what a small graph has seen too seldom to use
+        return (1 + np.log((1 + nodes) / (1 + filled))) * filled / (filled + 5000 / nodes)
+
+    measured = frozen.once("measured", is_measurement).numpy()
+    if measured.all():
+        return standardise(densify(x), frozen, "values"), np.zeros(nodes)
+    values, counts = standardise(densify(x[:, measured]), frozen, "values"), x[:, ~measured]
+    counts = sp.csr_array(counts)
+    counts.data = counts.data / np.where(unit > 0, unit, np.inf)[~measured][counts.indices]
+    totals, weights = abs(counts).sum(axis=1), frozen.once("rarity", rarity).numpy()[~measured]
+    counts.data = np.sign(counts.data) * np.sqrt(abs(counts.data)) * weights[counts.indices]
+    # A measurement weighs as much as one count in a typical row.
+    per_row = frozen.once("counts per row", lambda: max(counts.nnz / nodes, 1)).item()
+    parts = sp.hstack([unit_rows(counts), sp.csr_array(values / per_row**0.5)], "csr", np.float32)
+    return sp.csr_array(parts[:, np.argsort(np.argsort(measured, kind="stable"))]), totals
+
+
+def principal_components(x: Matrix, rank: int, frozen: Frozen, name: str = "features") -> Tensor:
+    """(n, rank) scores with a mean square length of 1, the strongest first."""
+    rows, size = to_tensor(x), min(rank + 16, x.shape[1])
+    mean = frozen.once(f"{name} centre", lambda: x.sum(axis=0, dtype="f8") / x.shape[0]).float()
+
+    def project(basis: Tensor) -> Tensor:
+        return (rows @ basis).sub_(mean @ basis)
+
+    def axes() -> Tensor:
+        basis = torch.eye(size, dtype=torch.float32)
+        if size < x.shape[1]:  # subspace iteration on the covariance, which is never formed
+            columns = to_tensor(x.T) if sp.issparse(x) else rows.T
+            basis = to_tensor(np.random.default_rng(0).standard_normal((x.shape[1], size), "f"))
+            for _ in range(2):
+                basis = torch.linalg.qr(columns @ project(basis))[0].contiguous()
+        scores = project(basis)
+        variance, rotation = torch.linalg.eigh((scores.T @ scores).double() / len(scores))
+        length = (variance[-rank:].sum() + 1e-10).sqrt()
+        return basis @ (rotation.flip(1)[:, :rank] / length).float()
+
+    return project(frozen.once(f"{name} axes", axes))
+
+
+def edge_agreement(components: np.ndarray, adjacency: sp.csr_array) -> float:
+    """How far a node's features predict its neighbours': homophily, measured without labels.
+
+    It is the covariance of a node with its neighbours' mean, in the 4 directions where that is
+    highest, over the variance there that is not noise. Chance raises the highest covariances as
+    much as it lowers the lowest, so adding those cancels it.
+    """
+    z, degree = F.normalize(to_tensor(components), dim=1), to_tensor(adjacency.sum(axis=1))
+    z -= z.mean(dim=0)
+    neighbours = (SparseMatrix(adjacency) @ z).div_(degree.clamp(min=1e-30)[:, None])
+    shared = z.T @ neighbours / degree.count_nonzero().clamp(min=1)
+    covariances, directions = torch.linalg.eigh((shared + shared.T) / 2)
+    few, own = max(1, min(4, z.shape[1] // 2)), z.T @ z / len(z)
+    variance = (directions[:, -few:].T @ own @ directions[:, -few:]).trace()
+    signal = max(variance - few * own.diagonal().median(), variance / 5) + 1e-9
+    return float(((covariances[-few:].sum() + covariances[:few].sum()) / signal).clamp(-1, 1))
+
+
+def measure(inputs: Inputs) -> Measures:
+    (nodes, columns), z = inputs.x.shape, inputs.x
+    if z is inputs.scaled:
+        z = principal_components(z, 128, Frozen()).numpy()
+    agreement = edge_agreement(z[:, : min(128, nodes // 2 + 1)], inputs.adjacency)
+    counts = inputs.frozen.get("measured", torch.zeros(1)).float().mean().item() <= 0.5
+    return Measures(nodes, columns, inputs.adjacency.nnz / nodes, agreement, counts)
+
+
+def search_cells(x: Matrix, frozen: Frozen) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """(queries, candidates): a unit row asks in its nearest cell, and answers in its 6 nearest."""
+    nodes = x.shape[0]
+
+    def k_means() -> np.ndarray:  # about 512 rows a cell
+        sample = x[np.random.default_rng(0).permutation(nodes)[: nodes // 16 + 4096]]
+        centres = densify(sample[: nodes // 512 + 1])
+        for _ in range(3):
+            cells = most_similar(sample, centres, 1)[1].ravel()
+            centres = unit_rows(densify(sp.eye_array(len(centres)).tocsr()[cells].T @ sample))
+        return centres
+
+    cosines, cells = most_similar(x, frozen.once("cell centres", k_means).numpy(), 6)
+    order = np.argsort(cells - cosines.astype("f8") / 4, axis=None)  # by cell, then by nearness
+    for entries in np.split(order, np.flatnonzero(np.diff(cells.ravel()[order])) + 1):
+        rows, rank = np.divmod(entries, cells.shape[1])
+        yield rows[rank == 0], rows[:8192]  # the cap keeps a crowd of equal rows linear
+
+
+def first_tokens(inputs: Inputs, settings: Settings) -> Matrix:
+    """X as the encoders read it: the components that are kept, after the two size columns."""
+    x = inputs.x[:, : settings.components or None]
+    if not settings.size_weight:
+        return x.copy()  # `Views` normalises it in place
+    sizes = np.log1p(np.stack([inputs.totals, np.diff(inputs.adjacency.indptr)], axis=1))
+    sizes = standardise(sizes, inputs.frozen, "sizes") * [1, 0.4] * settings.size_weight
+    return sp.hstack([sizes, x], "csr") if sp.issparse(x) else np.hstack([sizes, x], dtype="f4")
+
+
+def prepare(
+    x: Any, edges: Any, settings: SharedSettings, knn: Any = None, frozen: Frozen | None = None
+) -> Inputs:
+    """Check and scale what a caller gave, and find the kNN graph unless it is given."""
+    frozen = Frozen(frozen or {})
+    x = None if x is None else as_features(x)
+    adjacency = as_adjacency(edges, None if x is None else x.shape[0])
+    nodes, columns = adjacency.shape[0], 0 if x is None else x.shape[1]
+    require_memory(8 * settings.dim * (nodes + columns), f"{nodes:,} nodes at dim={settings.dim}")
+    if (fitted := frozen.once("columns", lambda: columns).item()) != columns:
+        raise ValueError(f"the model was fitted on {fitted} feature columns, got {columns}")
+    if frozen.once("knn given", lambda: knn is not None) and knn is None:
+        raise ValueError("the model was fitted with your own knn graph, so it needs one here")
+    if adjacency.nnz:  # weights in any unit: a typical edge weighs as much as a self-loop
+        adjacency.data /= frozen.once("edge weight", lambda: np.median(adjacency.data)).item()
+        if not 0.1 < (ratio := np.median(adjacency.data)) < 10:
+            log.warning(f"edge weights are typically {ratio:.2g} times those that were fitted on")
+    if x is None:  # a node is described by its neighbours
+        x = gcn_normalize(adjacency)
+        digest = list(hashlib.sha256(np.append(x.indptr, x.indices).astype("<i8").data).digest())
+        if frozen.once("structure", lambda: digest).tolist() != digest:
+            raise ValueError(
+                "features derived from a graph's structure do not carry over to another, "
+                "or to the same nodes in another order"
+            )
+    if settings.rescale:
+        scaled, totals = rescale(x, frozen)
+    else:  # dividing first keeps the squares within float32
+        scaled, totals = unit_rows(x / (abs(x).max() or 1)), abs(x).sum(axis=1)
+    reduced = searched = scaled
+    if settings.components:
+        reduced = principal_components(scaled, settings.components, frozen).numpy()
+        present = (x != 0).sum(axis=1) > 0  # centring would give an empty row a direction
+        searched = reduced[:, :128] * present[:, None]
+    if knn is None:
+        knn = knn_graph(searched, settings.k, settings.exact_knn, frozen)
+    else:
+        knn = as_adjacency(knn, nodes, "knn")
+    return Inputs(scaled, reduced, totals, adjacency, knn, frozen)
 
 
 # --------------------------------------------------------------------------------------- estimator
@@ -900,11 +912,6 @@ def seeded(device: torch.device, seed: int) -> Iterator[None]:
         for gpu in gpus:
             torch.cuda.default_generators[gpu].manual_seed(int(seed))
         yield
-
-
-def require_among(value: Any, known: Sequence[Any], what: str) -> None:
-    if value not in known:
-        raise ValueError(f"unknown {what} {value!r}; there are {', '.join(map(str, known))}")
 
 
 class Estimator:
@@ -938,7 +945,7 @@ class Estimator:
         names = ["preset", "ablation", "seed", "device", *self.Settings.__dataclass_fields__]
         return {name: getattr(self, name) for name in names}
 
-    def set_params(self: Self, **params: Any) -> Self:
+    def set_params(self, **params: Any) -> Self:
         for name in params:
             require_among(name, list(self.get_params()), "setting")
         vars(self).update(params)
@@ -969,7 +976,7 @@ class Estimator:
 
     @isolated()
     def fit(
-        self: Self,
+        self,
         x: Any,
         edges: Any,
         *,
@@ -986,20 +993,19 @@ class Estimator:
         inputs = prepare(x, edges, self.resolve_settings(), knn)
         if x is None:
             log.warning("no features given: they are derived from the graph's structure")
-        settings = self.resolve_settings(graph := inputs.measures())
+        settings = self.resolve_settings(graph := measure(inputs))
         if self.preset != "paper":
             found = f"neighbours agree {graph.agreement:.2f} at mean degree {graph.degree:.1f}"
             chosen = (f"{name}={getattr(settings, name)}" for name in self.choose_settings(graph))
             log.info(f"{found}, so {', '.join(chosen)}")
-        require_memory(8 * settings.dim * (graph.nodes + graph.columns), f"dim={settings.dim}")
         views = self.Views(inputs, settings, device)
-        del inputs
+        del inputs  # room for training
         with seeded(device, self.seed):
             network = self.Network(views.columns, settings).to(device, torch.float32)
         with seeded(device, self.seed + 1 + (group.rank() if group else 0)):  # a worker's own noise
             history = train(network, views, self.seed, group, progress)
         self.embedding_ = self._embed(network, views)
-        return self._keep(network, views.columns, views.frozen, history, {})
+        return self._set_fitted(network, views.columns, views.frozen, history, {})
 
     def fit_transform(self, x: Any, edges: Any, **options: Any) -> np.ndarray:
         return self.fit(x, edges, **options).embedding_
@@ -1007,7 +1013,7 @@ class Estimator:
     @isolated()
     def transform(self, x: Any, edges: Any, *, knn: Any = None) -> np.ndarray:
         """Embed a grown or different graph that has the same feature columns."""
-        views = self._views(x, edges, knn)
+        views = self._views(x, edges, knn)  # which first checks that there is a network
         return self._embed(self.network_, views)
 
     def save(self, path: str | os.PathLike, metadata: Mapping[str, Any] | None = None) -> None:
@@ -1034,16 +1040,14 @@ class Estimator:
             torch.save(contents, buffer := io.BytesIO())
             torch.load(io.BytesIO(buffer.getvalue()), weights_only=True)
         except (pickle.PickleError, TypeError, AttributeError) as error:
-            raise ValueError(
-                f"metadata must be primitives and tensors: {metadata!r:.99}"
-            ) from error
+            raise ValueError(f"metadata takes primitives and tensors: {metadata!r:.99}") from error
         with tempfile.TemporaryDirectory(dir=Path(path).parent) as scratch:
             Path(scratch, "model").write_bytes(buffer.getbuffer())
             Path(scratch, "model").replace(path)
 
     @classmethod
     @isolated()
-    def load(cls: type[Self], path: str | os.PathLike, device: Device | None = None) -> Self:
+    def load(cls, path: str | os.PathLike, device: Device | None = None) -> Self:
         """Open a saved model. Nothing but primitives and tensors is unpickled."""
         saved = read_model(path)
         if saved["method"] not in (base.__name__ for base in cls.__mro__):
@@ -1051,10 +1055,10 @@ class Estimator:
         network = cls.Network(saved["columns"], cls.Settings(**saved["settings"])).float()
         network.load_state_dict(saved["weights"])
         kept = (saved[name] for name in ("columns", "frozen", "history", "metadata"))
-        return cls(**saved["params"] | {"device": device})._keep(network, *kept)
+        return cls(**saved["params"] | {"device": device})._set_fitted(network, *kept)
 
-    def _keep(
-        self: Self, network: Any, columns: int, frozen: Any, history: Any, metadata: Any
+    def _set_fitted(
+        self, network: Any, columns: int, frozen: Any, history: Any, metadata: Any
     ) -> Self:
         self.network_, self.settings_, self._columns = network, network.settings, columns
         self.frozen_, self.n_features_in_ = Frozen(frozen), int(frozen["columns"])

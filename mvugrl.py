@@ -224,7 +224,7 @@ class Network(nn.Module):
         s = self.settings
         z = views.in_chunks(lambda nodes: self(views, nodes)[:, :-1].view(-1, 2, 2, s.dim).mean(2))
         z_t = views.smooth("topology", z[:, 0], s.smoothing)
-        return [z_t, s.own_weight * views.frozen.level("feature", z[:, 1])]
+        return [z_t, s.own_weight * views.frozen.normalise_("feature", z[:, 1])]
 
 
 class MVUGRL(ampgcl.Estimator):
