@@ -10,7 +10,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,19 +20,7 @@ from ampgcl import log
 
 Cells = Sequence[str]
 MOST_VALUES = 5000  # categories or words kept from one column
-MISSING = {
-    "",
-    "na",
-    "n/a",
-    "#n/a",
-    "nan",
-    "null",
-    "none",
-    "unknown",
-    "?",
-    "-",
-    "\\n",
-}  # among numbers
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "?", "-", "\\n"}  # numbers
 DECORATION = re.compile(r"\s*[$€£%]\s*|(?<=\d)[ '](?=\d{3}(?!\d))")  # units, and 1 000 or 1'000
 DATE = re.compile(r"(\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?)(\.\d+)?(Z|[+-]\d\d:?\d\d)?")
 NUMBER = {
@@ -40,6 +28,14 @@ NUMBER = {
     "comma": re.compile(r"[+-]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)(e[+-]?\d+)?", re.I),
 }
 ID_HEADING = re.compile(r"(?i:(.*[\W_])?(id\d?|uuid)|index|row|unnamed: 0)|.*[a-z](Id|ID)")
+
+
+class Origin(NamedTuple):
+    """The file that some cells came from."""
+
+    path: Path
+    lines: Sequence[int]  # of each cell in a column
+    mark: str  # its decimal mark, "point" or "comma"
 
 
 def listing(names: Sequence[str], most: int = 12) -> str:
@@ -106,8 +102,9 @@ def decimal_mark(
     return next(iter(certain), usual or "point")
 
 
-def to_numbers(cells: Cells, mark: str, path: Path, lines: Sequence[int]) -> np.ndarray:
+def to_numbers(cells: Cells, origin: Origin) -> np.ndarray:
     """NaN stands for a missing value, and seconds for a date."""
+    path, lines, mark = origin
     if mark == "point" and (plain := plain_numbers(cells)) is not None:
         return plain
     marks = str.maketrans(",", ".", ".") if mark == "comma" else str.maketrans("", "", ",")
@@ -133,9 +130,10 @@ def describe_numbers(name: str, numbers: np.ndarray) -> dict[str, Any]:
     present = numbers[~np.isnan(numbers)]
     if present.min() == present.max():
         return {"kind": "ignored as constant"}
-    ordered, whole = np.sort(present), (present == present.round()).all()
-    run = len(ordered) > (3 if ordered[0] in (0, 1) else 20) and (np.diff(ordered) == 1).all()
-    if whole and run or ID_HEADING.fullmatch(name) and np.diff(ordered).all():
+    ordered = np.sort(present)
+    consecutive = ordered[0].is_integer() and (np.diff(ordered) == 1).all()
+    row_numbers = consecutive and len(ordered) > (3 if ordered[0] in (0, 1) else 20)
+    if row_numbers or ID_HEADING.fullmatch(name) and np.diff(ordered).all():
         return {"kind": "ignored as an id"}
     # Zero stays zero in a column of counts or flags, which keeps it sparse.
     measurement = 2 * np.count_nonzero(present) > len(present) and len(np.unique(present)) > 2
@@ -174,12 +172,7 @@ def mostly_numbers(counts: collections.Counter[str]) -> bool:
 
 
 def describe(
-    table: Mapping[str, Cells],
-    ids: Cells,
-    categorical: Collection[str],
-    mark: str,
-    path: Path,
-    lines: Sequence[int],
+    table: Mapping[str, Cells], ids: Cells, categorical: Collection[str], origin: Origin
 ) -> list[dict[str, Any]]:
     """What each useful column is, and what it takes to encode it."""
     description, kinds = [], collections.defaultdict(list)
@@ -190,12 +183,11 @@ def describe(
         elif name in categorical or ID_HEADING.fullmatch(name) and len(counts) < counts.total():
             column = describe_strings(cells, categorical=True)
         elif plain_numbers(cells) is not None or mostly_numbers(counts):
-            column = describe_numbers(name, to_numbers(cells, mark, path, lines))
+            column = describe_numbers(name, to_numbers(cells, origin))
         else:
             column = describe_strings(cells, categorical=False)
-        kinds[column["kind"]].append(
-            f"{name} ({len(column['values']):,})" if "values" in column else name
-        )
+        size = f" ({len(column['values']):,})" if "values" in column else ""
+        kinds[column["kind"]].append(name + size)
         if not column["kind"].startswith("ignored"):
             description.append({"name": name, **column})
     for kind, names in kinds.items():
@@ -204,11 +196,7 @@ def describe(
 
 
 def apply(
-    description: Sequence[Mapping[str, Any]],
-    table: Mapping[str, Cells],
-    mark: str,
-    path: Path,
-    lines: Sequence[int],
+    description: Sequence[Mapping[str, Any]], table: Mapping[str, Cells], origin: Origin
 ) -> sp.csr_array:
     """(rows, F) features. A category or word that the description lacks adds nothing."""
     table = {name.casefold(): cells for name, cells in table.items()} | dict(table)
@@ -217,11 +205,11 @@ def apply(
         cells = table.get(column["name"], table.get(column["name"].casefold()))
         if cells is None:
             raise ValueError(
-                f"{path} lacks the column {column['name']!r}, which the model uses, or "
+                f"{origin.path} lacks the column {column['name']!r}, which the model uses, or "
                 "--label or --ignore leaves it out"
             )
         if column["kind"] == "numeric":
-            numbers = np.nan_to_num(to_numbers(cells, mark, path, lines), nan=column["fill"])
+            numbers = np.nan_to_num(to_numbers(cells, origin), nan=column["fill"])
             block = (numbers[:, None] - column["mean"]) / column["scale"]
         else:
             analyzer = split_words if column["kind"] == "text" else lambda cell: [fold(cell)]

@@ -19,22 +19,18 @@ else:
     from . import columns
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
-SOURCE = re.compile(
-    r"(source|src|from|origin)(node)?(id)?|start(node|id)|(node|id|user)(id)?[1a]", re.I
-)
-TARGET = re.compile(
-    r"(target|dst|dest(ination)?|to)(node)?(id)?|end(node|id)|(node|id|user)(id)?[2b]", re.I
-)
-ID = re.compile(r"(node)?id", re.I)
-NODE_ID = re.compile(r"(node)?id|node|name", re.I)
-ROW_NUMBER = re.compile(r"|unnamed0|index|row", re.I)
+# Usual headings, in lower case and without punctuation.
+SOURCE = r"(source|src|from|origin)(node)?(id)?|start(node|id)|(node|id|user)(id)?[1a]"
+TARGET = r"(target|dst|dest(ination)?|to)(node)?(id)?|end(node|id)|(node|id|user)(id)?[2b]"
+ID, NODE_ID, ROW_NUMBER = r"(node)?id", r"(node)?id|node|name", r"|unnamed0|index|row"
 
 Row = tuple[int, list[str]]  # line number, cells
 
 
-def matching(pattern: re.Pattern, headings: Iterable[str]) -> list[int]:
+def matching(pattern: str, headings: Iterable[str]) -> list[int]:
     """The positions of the headings that match, whatever their case and punctuation."""
-    return [i for i, name in enumerate(headings) if pattern.fullmatch(re.sub(r"[\W_]", "", name))]
+    plain = (re.sub(r"[\W_]", "", name).lower() for name in headings)
+    return [i for i, name in enumerate(plain) if re.fullmatch(pattern, name)]
 
 
 def headings_of_edges(cells: Sequence[str]) -> list[int]:
@@ -57,22 +53,13 @@ class Table:
         if self.kind == "edges" and re.fullmatch(r"\S+ \S+ \{.+\}\s*", lines[0]):
             raise ValueError(f"{path} has NetworkX's attributes: use write_weighted_edgelist")
         self.delimiter, self.width = self.evenest_split(lines, args.delimiter)
-        self.sample = list(itertools.islice(self.records(), 500))
-        # A title fills at most two cells; a fuller row is the headings, or data.
-        rows = [cells for _, cells in self.sample[:20]]
-        start = next((i for i, cells in enumerate(rows) if self.could_start(cells)), 0)
-        for i in range(start, min(start + 4, len(rows))):
-            if self.has_header is not False and self.is_familiar(rows[i]):
-                start = i
-                break
-            if len(rows[i]) == self.width and sum(map(bool, rows[i])) > 2:
-                break
-        if not self.sample:
+        rows = list(itertools.islice(self.records(), 500))
+        if not rows:
             raise ValueError(f"{path} has no rows")
-        self.title, self.sample = self.sample[:start], self.sample[start:]
-        self.first_line, self.first = self.sample[0]
+        start = self.title_length([cells for _, cells in rows[:20]])
+        self.title, self.sample = rows[:start], rows[start:]
+        self.start, self.first = self.sample[0]  # the line where rows start, and its cells
         self.headings = [f"column {i + 1}" for i in range(self.width)]
-        self.start = self.first_line
 
     def fault(self, line: int, problem: object) -> ValueError:
         return ValueError(f"{self.path}, line {line}: {problem}")
@@ -84,10 +71,8 @@ class Table:
                 yield file.readline().removeprefix("\ufeff")
                 yield from file
         except (UnicodeError, LookupError) as error:
-            raise ValueError(
-                f"{self.path} is not {self.encoding} text: name its encoding, as in "
-                "--encoding cp1252"
-            ) from error
+            cause = f"{self.path} is not {self.encoding} text"
+            raise ValueError(f"{cause}: name its encoding, as in --encoding cp1252") from error
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise ValueError(f"{self.path} is not a whole gzip file: {error}") from error
 
@@ -138,9 +123,7 @@ class Table:
     def uncomment(self, number: int, line: str) -> str:
         """What to read of a line that starts with #: nothing, all of it, or its headings."""
         rest = line.lstrip("# ")
-        cells = next(
-            csv.reader([rest.strip()], delimiter=self.delimiter, skipinitialspace=True), []
-        )
+        cells = next(csv.reader([rest.strip()], delimiter=self.delimiter, skipinitialspace=True))
         if self.comments is not True and self.is_familiar(cells):
             return rest
         if self.comments is False:
@@ -148,10 +131,18 @@ class Table:
         if self.comments or len(cells) != self.width or re.match(r"#+\s", line):
             self.comments_skipped += 1
             return "\n"
-        raise ValueError(
-            f"{self.path}, line {number} could be a comment or a row whose id starts with #: "
-            "pass --comments or --no-comments"
-        )
+        doubt = f"line {number} could be a comment or a row whose id starts with #"
+        raise ValueError(f"{self.path}, {doubt}: pass --comments or --no-comments")
+
+    def title_length(self, rows: list[list[str]]) -> int:
+        """A title fills at most two cells; a fuller row is the headings, or data."""
+        start = next((i for i, cells in enumerate(rows) if self.could_start(cells)), 0)
+        for i, cells in enumerate(rows[start : start + 4], start):
+            if self.has_header is not False and self.is_familiar(cells):
+                return i
+            if len(cells) == self.width and sum(map(bool, cells)) > 2:
+                break
+        return start
 
     def could_start(self, cells: list[str]) -> bool:
         """Whether this is more than a title, which a spreadsheet pads with empty cells."""
@@ -161,35 +152,37 @@ class Table:
         """Whether these are the usual headings of such a table."""
         if self.kind == "edges":
             return len(cells) == self.width and bool(headings_of_edges(cells))
-        return self.could_start(cells) and bool(
-            matching(NODE_ID, cells[:1]) or matching(ID, cells[:2])
-        )
+        names_ids = matching(NODE_ID, cells[:1]) or matching(ID, cells[:2])
+        return self.could_start(cells) and bool(names_ids)
+
+    def header_in_doubt(self) -> bool:
+        return self.has_header is None and not self.is_familiar(self.first)
+
+    def starts_with_headings(self, evidence: bool | None) -> bool:
+        if self.is_familiar(self.first) or not self.first[0]:
+            return True
+        if evidence is not None:
+            return evidence
+        below = [cells for _, cells in self.sample[1:] if len(cells) == self.width]
+        pairs = list(zip(self.first, zip(*below, strict=True), strict=False))  # a cell, its column
+        if any(columns.is_heading(cell, column) for cell, column in pairs):
+            return True
+        ids = self.first[:2] if self.kind == "edges" else self.first[:1]
+        if any(cell in column for cell, column in pairs) or all(map(columns.marks_of, ids)):
+            return False
+        doubt = f"{self.path}, line {self.start} could be headings or data"
+        raise ValueError(f"{doubt}: pass --{self.kind}-header or --no-{self.kind}-header")
 
     def settle_header(self, evidence: bool | None) -> None:
         """Decide whether the first row is headings: by flag, by `evidence`, or by its cells."""
-        below = [cells for _, cells in self.sample[1:] if len(cells) == self.width]
-        pairs = list(zip(self.first, zip(*below, strict=True), strict=False))
         if self.has_header is None:
-            ids = self.first[:2] if self.kind == "edges" else self.first[:1]
-            if self.is_familiar(self.first) or evidence or not self.first[0]:
-                self.has_header = True
-            elif evidence is False:
-                self.has_header = False
-            elif any(columns.is_heading(cell, column) for cell, column in pairs):
-                self.has_header = True
-            elif any(cell in column for cell, column in pairs) or all(map(columns.marks_of, ids)):
-                self.has_header = False
-            else:
-                raise ValueError(
-                    f"{self.path}, line {self.first_line} could be headings or data: "
-                    f"pass --{self.kind}-header or --no-{self.kind}-header"
-                )
+            self.has_header = self.starts_with_headings(evidence)
         for number, _ in self.title:
             if not self.has_header:
                 raise self.fault(number, "this is not a row; if it is a title, start it with #")
             log.info(f"{self.path}: skipped line {number}, above the headings")
         if self.has_header:
-            self.headings, self.start = self.first, self.first_line + 1
+            self.headings, self.start = self.first, self.start + 1
 
     def column(self, flag: str, name: str) -> int:
         """A column by its heading in any case, else by its position from 1 (-1 is the last)."""

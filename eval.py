@@ -55,9 +55,8 @@ def why_unscorable(labels: np.ndarray | None, split: data.Split | None) -> str |
 def roc_auc(probe: LogisticRegression, z: Matrix, labels: np.ndarray) -> float:
     """The mean of each class against the rest, over the classes present."""
     columns = zip(probe.classes_, probe.predict_proba(z).T, strict=True)
-    return float(
-        np.mean([metrics.roc_auc_score(labels == c, p) for c, p in columns if c in labels])
-    )
+    areas = [metrics.roc_auc_score(labels == c, chances) for c, chances in columns if c in labels]
+    return float(np.mean(areas))
 
 
 @contextlib.contextmanager
@@ -132,29 +131,22 @@ def table(rows: Mapping[str, Sequence[Scores]]) -> str:
     """A line for each method, from its runs."""
     lines = [["test nodes, %", *HEADINGS.values()]]
     for name, runs in rows.items():
-        present = [metric for metric in HEADINGS if metric in runs[0]]
-        lines.append(
-            [name, *(mean_and_spread([run[metric] for run in runs]) for metric in present)]
-        )
-    return "\n".join(
-        f"{line[0]:<16}" + "".join(f"{cell:>13}" for cell in line[1:]) for line in lines
-    )
+        columns = ([run[metric] for run in runs] for metric in HEADINGS if metric in runs[0])
+        lines.append([name, *map(mean_and_spread, columns)])
+    return "\n".join(name.ljust(16) + "".join(c.rjust(13) for c in cells) for name, *cells in lines)
 
 
-def most_similar(
-    z: np.ndarray, ids: list[str], wanted: str, count: int = 10
-) -> list[tuple[str, float]]:
+def nearest_nodes(z: np.ndarray, ids: list[str], wanted: str) -> list[str]:
+    """A line for each of the ten nodes whose cosine with the wanted one is highest."""
     if wanted not in ids:
         raise ValueError(f"no node has the id {wanted!r}; ids look like {ids[0]!r}")
     node, z = ids.index(wanted), normalize(z)
     cosines = z @ z[node]
-    nearest = [other for other in np.argsort(-cosines)[: count + 1] if other != node]
-    return [(ids[other], float(cosines[other])) for other in nearest[:count]]
+    nearest = [other for other in np.argsort(-cosines)[:11] if other != node]
+    return [f"{cosines[other]:6.3f}  {ids[other]}" for other in nearest[:10]]
 
 
-def draw_map(
-    axes: Any, z: np.ndarray, labels: np.ndarray | None, names: Sequence[str] = ()
-) -> None:
+def draw_map(axes: Any, z: np.ndarray, labels: np.ndarray, names: Sequence[str]) -> None:
     """t-SNE of at most 3,000 nodes, with the 20 largest classes in colour."""
     from matplotlib import colormaps
     from sklearn.manifold import TSNE
@@ -163,34 +155,19 @@ def draw_map(
         raise ValueError(f"a t-SNE map needs at least 3 nodes, got {len(z)}")
     shown = np.random.default_rng(0).permutation(len(z))[:3000]
     points = TSNE(perplexity=min(30, len(z) / 3), random_state=0).fit_transform(normalize(z[shown]))
-    axes.scatter(*points.T, s=6, color="steelblue" if labels is None else "lightgrey", linewidths=0)
-    if labels is not None:
-        largest = np.argsort(-np.bincount(labels[labels != data.UNLABELLED]))[:20]
-        colours = colormaps["tab10" if len(largest) <= 10 else "tab20"]
-        dots = [
-            axes.scatter(*points[labels[shown] == label].T, s=6, color=colours(i))
-            for i, label in enumerate(largest)
-        ]
-        if names:
-            texts = [names[label].replace("$", r"\$") for label in largest]  # $ would start TeX
-            axes.legend(
-                dots,
-                texts,
-                markerscale=2,
-                fontsize="small",
-                loc="upper left",
-                bbox_to_anchor=(1, 1),
-            )
-    axes.set(xticks=[], yticks=[])
+    largest = np.argsort(-np.bincount(labels[labels != data.UNLABELLED]))[:20]
+    axes.scatter(*points.T, s=6, color="lightgrey" if largest.size else "steelblue", linewidths=0)
+    colours = zip(
+        largest, colormaps["tab10" if len(largest) <= 10 else "tab20"](range(20)), strict=False
+    )
+    dots = [axes.scatter(*points[labels[shown] == c].T, s=6, color=colour) for c, colour in colours]
+    if names:
+        texts = [names[label].replace("$", r"\$") for label in largest]  # $ would start TeX
+        axes.legend(dots, texts, markerscale=2, loc="upper left", bbox_to_anchor=(1, 1))
+    axes.set(title="t-SNE of the embeddings", xticks=[], yticks=[])
 
 
-def plot(
-    path: Path,
-    z: np.ndarray,
-    labels: np.ndarray | None,
-    names: Sequence[str],
-    losses: Mapping[str, list[float]],
-) -> None:
+def plot(path: Path, z: np.ndarray, labels: np.ndarray, names: list[str], losses: dict) -> None:
     try:
         from matplotlib.figure import Figure
     except ImportError as error:
@@ -198,7 +175,6 @@ def plot(
     figure = Figure(figsize=(12, 5), layout="constrained")
     left, right = figure.subplots(1, 2)
     draw_map(left, z, labels, names)
-    left.set_title("t-SNE of the embeddings")
     for name, curve in losses.items():
         right.plot(curve, label=name)
     right.set(title="Training losses", xlabel="step")
@@ -221,6 +197,19 @@ def plain_errors() -> Iterator[None]:
         sys.exit("interrupted")
 
 
+def read_run(folder: Path) -> tuple[dict[str, Any], np.ndarray, dict[str, Any]]:
+    """What train.py wrote: the metrics, the embeddings and the nodes."""
+    if not (folder / "metrics.json").exists():
+        raise ValueError(f"{folder} holds no finished run: metrics.json is missing")
+    run, nodes = (
+        json.loads((folder / name).read_bytes()) for name in ("metrics.json", "nodes.json")
+    )
+    z = np.load(folder / "embeddings.npy")
+    if len(z) != run["nodes"]:
+        raise ValueError(f"embeddings.npy has {len(z)} rows, but the run had {run['nodes']} nodes")
+    return run, z, nodes
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description="Score, plot or search what training wrote.")
     parser.add_argument("folder", type=Path, help="the --out folder of a run")
@@ -228,32 +217,18 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--similar", metavar="ID", help="list this node's nearest neighbours")
     args = parser.parse_args(argv)
     with plain_errors():
-        if not (args.folder / "metrics.json").exists():
-            raise ValueError(f"{args.folder} holds no finished run: metrics.json is missing")
-        z = np.load(args.folder / "embeddings.npy")
-        run, nodes = (
-            json.loads((args.folder / f"{name}.json").read_bytes()) for name in ("metrics", "nodes")
-        )
-        if len(z) != run["nodes"]:
-            raise ValueError(
-                f"embeddings.npy has {len(z)} rows, but the run had {run['nodes']} nodes"
-            )
-        labels = np.array(nodes["labels"]) if nodes["labels"] else None
-        split = (
-            data.Split(*(np.array(part, int) for part in nodes["split"]))
-            if nodes["split"]
-            else None
-        )
+        run, z, nodes = read_run(args.folder)
+        labels = np.array(nodes["labels"] or [data.UNLABELLED] * len(z))
+        split = nodes["split"] and data.Split(*(np.array(part, int) for part in nodes["split"]))
         if args.plot:
             plot(args.folder / "plot.png", z, labels, nodes["classes"], run["losses"])
             print(f"wrote {args.folder / 'plot.png'}")
         if args.similar is not None:
             ids = nodes["ids"] or list(map(str, range(len(z))))
-            for other, cosine in most_similar(z, ids, args.similar):
-                print(f"{cosine:6.3f}  {other}")
+            print(*nearest_nodes(z, ids, args.similar), sep="\n")
         elif reason := why_unscorable(labels, split):
             print(f"{len(z):,} embeddings of width {z.shape[1]}; not scored: {reason}")
-        elif labels is not None and split is not None:
+        else:
             first_runs = {name: runs[:1] for name, runs in run["scores"].items()}
             print(table(first_runs | {run["method"]: [score(z, labels, split)]}))
 

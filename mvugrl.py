@@ -29,9 +29,7 @@ class Settings(ampgcl.SharedSettings):
     components: int = setting(382, "principal components that the encoders read, r", low=1)
     rank: int = setting(16, "rank of the feature weights P, h", low=1)
     mask_share: float = setting(0.2, "share of the columns that the mask drops (Eq. 2)", high=1)
-    adaptive: bool = setting(
-        True, "learn the mask and the graph, instead of drawing them at random"
-    )
+    adaptive: bool = setting(True, "learn the mask and the graph; else draw them at random")
     lambda0: float = setting(1.0, "weight of feature selection in L_A (Eq. 1)")
     lambda1: float = setting(0.01, "weight of the graph's smoothness in L_A (Eq. 3)")
     lambda2: float = setting(0.01, "weight of the graph's evenness in L_A (Eq. 3)")
@@ -60,32 +58,30 @@ def choose_settings(graph: Measures) -> dict[str, Any]:
     return {name: value for name, value in chosen.items() if name in Settings.__dataclass_fields__}
 
 
+def padded(knn: sp.csr_array, k: int) -> tuple[Tensor, Tensor]:
+    """(n, k) each node's neighbours, filled up with itself; and which of those are real."""
+    places, nodes = knn.indptr[:-1, None] + np.arange(k), np.arange(knn.shape[0])[:, None]
+    real = places < knn.indptr[1:, None]
+    neighbours = np.append(knn.indices, 0).take(places, mode="clip")
+    return torch.from_numpy(np.where(real, neighbours, nodes)), torch.from_numpy(real)
+
+
 class Views(ampgcl.Hops):
     """X in its own columns, the topology graph, and each node's candidates for the graph S."""
 
     def __init__(self, inputs: Inputs, settings: Settings, device: Device = "cpu"):
-        x, nodes = inputs.scaled, np.arange(inputs.scaled.shape[0])
+        x, frozen, depth = inputs.scaled, inputs.frozen, settings.gcn_depth
         squares = (x * x).sum(axis=1)
-        scale = inputs.frozen.once("mean square", lambda: squares.mean() + 1e-12).item()
-        stored = range(settings.gcn_depth + 1) if settings.precompute else ()
+        scale = frozen.once("mean square", lambda: squares.mean() + 1e-12).item()
+        mean = frozen.once("mean row", lambda: x.sum(axis=0) / x.shape[0] / scale**0.5)
+        stored = range(depth + 1) if settings.precompute else ()
         super().__init__(x / scale**0.5, inputs, stored, device)
-        self.squares = ampgcl.to_tensor(squares / scale).to(device)  # (n,)
-        self.mean = (
-            inputs.frozen.once("mean row", lambda: x.sum(axis=0) / len(nodes) / scale**0.5)
-            .float()
-            .to(device)
-        )
-        axes = inputs.frozen["features axes"][:, : settings.components]
-        self.axes = F.normalize(axes, dim=0).to(device)  # (F, r)
-        # A node with fewer than k candidates repeats itself, which `present` leaves out.
-        knn = inputs.knn
-        counts, places = np.diff(knn.indptr)[:, None], np.arange(settings.k)
-        present = places < counts
-        found = np.append(knn.indices, 0)[np.where(present, knn.indptr[:-1, None] + places, -1)]
-        self.present = torch.from_numpy(present).to(device)  # (n, k)
-        self.candidates = torch.from_numpy(np.where(present, found, nodes[:, None])).to(device)
-        ones = self.squares.new_ones(len(nodes), 1)
-        self.reach = self.propagate(ones, [settings.gcn_depth])[settings.gcn_depth]  # Â^L 1
+        self.squares = ampgcl.to_tensor(squares / scale).to(device)  # (n,) ‖x‖²
+        self.axes = F.normalize(frozen["features axes"][:, : settings.components], dim=0).to(device)
+        # X stays sparse, so it is centred after propagation: Â^L (X - mean) = Â^L X - reach mean.
+        self.mean = mean.float().to(device)  # (F,)
+        self.reach = self.propagate(torch.ones_like(self.squares)[:, None], [depth])[depth]  # Â^L 1
+        self.candidates, self.present = (part.to(device) for part in padded(inputs.knn, settings.k))
 
     def neighbourhoods(self, nodes: Tensor) -> Tensor:
         """(B (k + 1),) each node, followed by its candidates."""
@@ -114,17 +110,13 @@ class Augmentation(nn.Module):
 
     def mask(self) -> Tensor:
         """(F,) 0 for the least important columns, else 1, Eq. 2. Its gradient is a sigmoid's."""
+        importance, share = self.importance(), self.settings.mask_share
         if not self.settings.adaptive:
-            return F.dropout(
-                self.u.new_ones(len(self.u)), self.settings.mask_share, self.training
-            ).sign()
-        importance = self.importance()
-        order, dropped = importance.argsort(), int(self.settings.mask_share * len(importance))
+            return F.dropout(torch.ones_like(importance), share, self.training).sign()
+        order, dropped = importance.argsort(), int(share * len(importance))
         hard = torch.ones_like(importance).index_fill(0, order[:dropped], 0)
-        soft = (
-            (importance - importance[order[dropped : dropped + 1]].detach())
-            / importance.mean().detach()
-        ).sigmoid()
+        threshold = importance[order[dropped : dropped + 1]].detach()
+        soft = ((importance - threshold) / importance.mean().detach()).sigmoid()
         return hard + (soft - soft.detach())
 
     def graph(self, differences: Tensor, present: Tensor) -> Tensor:
@@ -160,9 +152,8 @@ def inter_graph_loss(
     z_t: Tensor, masked_t: Tensor, z_f: Tensor, masked_f: Tensor, tau: float
 ) -> Tensor:
     """Each graph's embedding against the other graph's masked one, Eq. 9-11."""
-    logits = torch.stack(
-        [ampgcl.cosine_logits(*pair, tau) for pair in ((z_f, masked_t), (z_t, masked_f))]
-    )
+    pairs = (z_f, masked_t), (z_t, masked_f)
+    logits = torch.stack([ampgcl.cosine_logits(a, b, tau) for a, b in pairs])
     return -logits.log_softmax(2).diagonal(dim1=1, dim2=2).mean()
 
 
@@ -248,11 +239,9 @@ class MVUGRL(ampgcl.Estimator):
     @ampgcl.isolated()
     def feature_graph(self, x: Any, edges: Any, *, knn: Any = None) -> sp.csr_array:
         """The learned graph S on these nodes. A row sums to 1, or is empty."""
-        views = self._views(x, edges, knn)
+        views, network = self._views(x, edges, knn), self.network_.eval()
         with torch.no_grad():
-            rows = views.in_chunks(
-                lambda nodes: self.network_.eval().feature_graph(views, nodes)[0]
-            )
+            rows = views.in_chunks(lambda nodes: network.feature_graph(views, nodes)[0])
         present = views.present.numpy(force=True)
         ends = (present.nonzero()[0], views.candidates.numpy(force=True)[present])
         return sp.csr_array((rows.numpy(force=True)[present], ends), shape=(len(rows),) * 2)

@@ -65,15 +65,24 @@ def end_columns(table: Table, args: argparse.Namespace) -> list[int]:
         ends = [1, 2] if table.width > 2 and matching(ROW_NUMBER, [first]) else [0, 1]
         unsure = table.width > 2 and re.fullmatch(r"(edge|link)?_?id", first, re.I)
         if unsure and not (args.source and args.target):
-            raise ValueError(
-                f"{table.path}: {first!r} may name edges or nodes; pass --source and --target"
-            )
+            cause = f"{table.path}: {first!r} may name edges or nodes"
+            raise ValueError(f"{cause}; pass --source and --target")
     for place, flag in enumerate(("source", "target")):
         if name := getattr(args, flag):
             ends[place] = table.column(f"--{flag}", name)
     if ends[0] == ends[1]:
         raise ValueError(f"{table.path}: --source and --target are both {table.headings[ends[0]]}")
     return ends
+
+
+def read_weights(cells: Sequence[str], origin: columns.Origin) -> np.ndarray:
+    weights, path = columns.to_numbers(cells, origin), origin.path
+    if (bad := np.flatnonzero((weights < 0) | (weights > 1e38))).size:
+        raise ValueError(f"{path}, line {origin.lines[bad[0]]}: a weight cannot be {cells[bad[0]]}")
+    if (empty := np.isnan(weights)).any():
+        weights[empty] = 1 if empty.all() else np.nanmedian(weights)
+        log.info(f"{path}: {empty.sum():,} edges without a weight got the median")
+    return weights
 
 
 def read_edges(table: Table, args: argparse.Namespace) -> tuple[list[str], np.ndarray, np.ndarray]:
@@ -102,51 +111,35 @@ def read_edges(table: Table, args: argparse.Namespace) -> tuple[list[str], np.nd
     weights = np.ones(len(ends) // 2)
     if weight is not None:
         mark = args.decimal or columns.decimal_mark([cells_of_weight], table.path, table.delimiter)
-        weights = columns.to_numbers(cells_of_weight, mark, table.path, lines)
-        if (bad := np.flatnonzero((weights < 0) | (weights > 1e38))).size:
-            raise ValueError(
-                f"{table.path}, line {lines[bad[0]]}: a weight cannot be {cells_of_weight[bad[0]]}"
-            )
-        if (empty := np.isnan(weights)).any():
-            weights[empty] = 1 if empty.all() else np.nanmedian(weights)
-            log.info(f"{table.path}: {empty.sum():,} edges without a weight got the median")
+        weights = read_weights(cells_of_weight, columns.Origin(table.path, lines, mark))
     spellings: dict[str, tuple[int, str]] = {}  # the first of each id's, and its position
     merged = [spellings.setdefault(same_id(node), (len(spellings), node))[0] for node in positions]
     ids = [node for _, node in spellings.values()]
     return ids, np.array(merged, dtype=np.int32)[np.asarray(ends).reshape(-1, 2).T], weights
 
 
-def settle_headers(
-    edges: Table, nodes: Table | None, args: argparse.Namespace, saved: dict[str, Any]
-) -> None:
-    """A first row is data if its ids turn up elsewhere, in either file."""
-    if edges.width < 2:
-        raise ValueError(f"{edges.path} needs two columns of ids; --delimiter says what parts them")
-    in_edges = {cell for _, cells in edges.sample[1:] for cell in cells[:2]}
-    in_nodes = {cells[0] for _, cells in nodes.sample[1:]} if nodes else set()
-    evidence = None
+def edges_have_headings(edges: Table, nodes: Table | None, args: argparse.Namespace) -> bool | None:
+    """A first row is data if its ids turn up elsewhere, in either file. None: no evidence."""
     if edges.names_any(args.source, args.target, args.weight, "weight"):
-        evidence = True
-    elif not (in_edges | in_nodes).isdisjoint(filter(None, edges.first[:2])):
-        evidence = False
-    elif (
-        edges.has_header is None
-        and not edges.is_familiar(edges.first)
-        and not any(map(columns.looks_numeric, in_edges))
-    ):
-        uses = [
-            cell for _, cells in edges.records() for cell in cells[:2] if cell in edges.first[:2]
-        ]
-        known = nodes and any(cells[0] in edges.first[:2] for _, cells in nodes.records())
-        evidence = False if len(uses) > 2 or known else True if nodes else None
-    edges.settle_header(evidence)
-    if nodes:
-        evidence = nodes.names_any(args.id, args.label, saved.get("id"), *args.ignore or ()) or None
-        if not evidence and nodes.has_header is None and not nodes.is_familiar(nodes.first):
-            evidence = (
-                False if any(nodes.first[0] in cells[:2] for _, cells in edges.records()) else None
-            )
-        nodes.settle_header(evidence)
+        return True
+    first = set(filter(None, edges.first[:2]))
+    below = {cell for _, cells in edges.sample[1:] for cell in cells[:2]}
+    if first & below or nodes and any(cells[0] in first for _, cells in nodes.sample[1:]):
+        return False
+    if not edges.header_in_doubt() or any(map(columns.looks_numeric, below)):
+        return None  # which spares a reading of the whole files
+    uses = sum(cell in first for _, cells in edges.records() for cell in cells[:2])
+    if uses > 2 or nodes and any(cells[0] in first for _, cells in nodes.records()):
+        return False
+    return True if nodes else None
+
+
+def nodes_have_headings(nodes: Table, edges: Table, *named: str | None) -> bool | None:
+    if nodes.names_any(*named):
+        return True
+    if nodes.header_in_doubt() and any(nodes.first[0] in row[:2] for _, row in edges.records()):
+        return False
+    return None
 
 
 def id_column(
@@ -165,11 +158,8 @@ def id_column(
         column = max(likely, key=known)
     if 2 * known(column) < len(edge_ids):
         best = max(range(table.width), key=known)
-        hint = (
-            f"try --id {table.headings[best] if table.has_header else best + 1}"
-            if known(best) > known(column)
-            else "check --id"
-        )
+        name = table.headings[best] if table.has_header else best + 1
+        hint = f"try --id {name}" if known(best) > known(column) else "check --id"
         raise ValueError(
             f"{len(edge_ids) - known(column):,} of the edges' {len(edge_ids):,} ids are not in "
             f"{table.headings[column]!r} of {table.path}; {hint}"
@@ -182,16 +172,18 @@ def read_graph(args: argparse.Namespace, saved: dict[str, Any] | None = None) ->
     saved = saved or {}
     edges = Table(args.edges, args, "edges")
     nodes = Table(args.nodes, args, "nodes") if args.nodes else None
-    if not nodes and (
-        args.id or args.label or args.ignore or args.categorical or saved.get("columns")
-    ):
+    of_nodes = args.id or args.label or args.ignore or args.categorical or saved.get("columns")
+    if of_nodes and not nodes:
         raise ValueError("--nodes is missing: ids, labels and feature columns come from it")
-    settle_headers(edges, nodes, args, saved)
-    edge_ids, ends, weights = read_edges(edges, args)
-    graph = data.Graph(
-        args.edges.name.split(".")[0] or "graph", None, sp.csr_array((0, 0)), ids=edge_ids
-    )
+    if edges.width < 2:
+        raise ValueError(f"{edges.path} needs two columns of ids; --delimiter says what parts them")
+    edges.settle_header(edges_have_headings(edges, nodes, args))
+    ids, ends, weights = read_edges(edges, args)
+    name = args.edges.name.split(".")[0] or "graph"
+    graph = data.Graph(name, None, sp.csr_array((0, 0)), ids=ids)
     if nodes:
+        named = args.id, args.label, saved.get("id"), *(args.ignore or ())
+        nodes.settle_header(nodes_have_headings(nodes, edges, *named))
         ends = add_nodes(graph, nodes, args, saved)[ends]
     if not graph.ids:
         raise ValueError(f"{edges.path} has no edges")
@@ -218,6 +210,17 @@ def number_classes(cells: Sequence[str]) -> tuple[list[str], np.ndarray]:
     return [names[key] for key in places], np.array(labels)
 
 
+def row_of_each_id(table: Table, ids: Sequence[str], lines: Sequence[int]) -> dict[str, int]:
+    rows: dict[str, int] = {}
+    for line, node in zip(lines, map(same_id, ids), strict=True):
+        if not node:
+            raise table.fault(line, "the id is empty")
+        if node in rows:
+            raise table.fault(line, f"the id {node!r} is also on line {lines[rows[node]]}")
+        rows[node] = len(rows)
+    return rows
+
+
 def add_nodes(
     graph: data.Graph, table: Table, args: argparse.Namespace, saved: dict[str, Any]
 ) -> np.ndarray:
@@ -229,50 +232,36 @@ def add_nodes(
     key = id_column(table, cells, args.id or saved.get("id"), graph.ids)
     if cells[key][-1].casefold() in ("total", "sum") and cells[key][-1] not in graph.ids:
         raise table.fault(lines[-1], "this looks like a row of totals; delete it")
-    positions: dict[str, int] = {}
-    for line, node in zip(lines, map(same_id, cells[key]), strict=True):
-        if not node:
-            raise table.fault(line, "the id is empty")
-        if node in positions:
-            raise table.fault(line, f"the id {node!r} is also on line {lines[positions[node]]}")
-        positions[node] = len(positions)
-    moved = np.array(
-        [positions.setdefault(same_id(node), len(positions)) for node in graph.ids], int
-    )
-    graph.ids = [*cells[key], *itertools.compress(graph.ids, moved >= len(rows))]
-    unknown = len(graph.ids) - len(rows)
+    places = row_of_each_id(table, cells[key], lines)
+    moved = np.array([places.setdefault(same_id(node), len(places)) for node in graph.ids], int)
+    unknown = list(itertools.compress(graph.ids, moved >= len(rows)))
+    graph.ids = [*cells[key], *unknown]
     if unknown:
-        log.info(
-            f"{unknown:,} ids of the edges are not in {table.path}, and are kept without "
-            f"features: {columns.listing(graph.ids[len(rows) :])}"
-        )
+        lacking = f"{len(unknown):,} ids of the edges are not in {table.path}"
+        log.info(f"{lacking}, and are kept without features: {columns.listing(unknown)}")
 
     left_out = {key, *(table.column("--ignore", name) for name in args.ignore or ())}
     if args.label:
-        label = table.column("--label", args.label)
-        left_out.add(label)
-        graph.class_names, graph.labels = number_classes(cells[label] + ("",) * unknown)
+        left_out.add(label := table.column("--label", args.label))
+        graph.class_names, graph.labels = number_classes(cells[label] + ("",) * len(unknown))
     features = {}
     for i, heading in enumerate(table.headings):
+        # Without a heading, the first column is row numbers, and an empty one is padding.
         if i not in left_out and (heading or saved or i and any(cells[i])):
-            name = heading or f"column {i + 1}"
-            if name in features:
+            if (name := heading or f"column {i + 1}") in features:
                 raise ValueError(f"{table.path} has two columns called {name!r}; rename one")
             features[name] = cells[i]
+
+    usual = saved.get("decimal")
     mark = args.decimal or columns.decimal_mark(
-        features.values(), table.path, table.delimiter, saved.get("decimal")
+        features.values(), table.path, table.delimiter, usual
     )
-    forced = {
-        table.headings[table.column("--categorical", name)] for name in args.categorical or ()
-    }
-    description = (
-        saved["columns"]
-        if saved
-        else columns.describe(features, cells[key], forced, mark, table.path, lines)
-    )
-    graph.table = {"id": table.headings[key], "decimal": mark, "columns": description}
-    if description:
-        graph.x = columns.apply(description, features, mark, table.path, lines)
+    origin = columns.Origin(table.path, lines, mark)
+    forced = [table.headings[table.column("--categorical", c)] for c in args.categorical or ()]
+    kinds = saved["columns"] if saved else columns.describe(features, cells[key], forced, origin)
+    graph.table = {"id": table.headings[key], "decimal": mark, "columns": kinds}
+    if kinds:
+        graph.x = columns.apply(kinds, features, origin)
         graph.x.resize((len(graph.ids), graph.x.shape[1]))
     return moved
 

@@ -17,13 +17,14 @@ import time
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
 import torch.distributed as dist
 
 import ampgcl
+from ampgcl import Estimator, log
 from mvugrl import MVUGRL
 
 if TYPE_CHECKING or not __package__:
@@ -34,7 +35,7 @@ else:
     from . import data, tables
     from . import eval as evaluation
 
-METHODS: dict[str, type[ampgcl.Estimator]] = {"ampgcl": ampgcl.AMPGCL, "mvugrl": MVUGRL}
+METHODS: dict[str, type[Estimator]] = {"ampgcl": ampgcl.AMPGCL, "mvugrl": MVUGRL}
 
 # Overrides of `auto`, chosen on the public split's validation nodes by experiments/tune.py.
 TUNED: dict[tuple[str, str], dict[str, Any]] = {
@@ -56,12 +57,14 @@ PRINTED_ACCURACY = {
 }  # fmt: skip
 OUTPUTS = ("embeddings.npy", "embeddings.csv", "model.pt", "nodes.json", "metrics.json")
 
-log = logging.getLogger("ampgcl")
+
+class Run(NamedTuple):
+    model: Estimator
+    z: np.ndarray
+    seconds: float
 
 
-def make_model(
-    method: str, dataset: str, preset: str | None = None, **params: Any
-) -> ampgcl.Estimator:
+def make_model(method: str, dataset: str, preset: str | None = None, **params: Any) -> Estimator:
     """The estimator that the command line uses on a named dataset."""
     tuned = TUNED.get((method, dataset))
     if preset == "tuned" and tuned is None:
@@ -78,8 +81,17 @@ def versions() -> dict[str, str]:
     return {"ampgcl": ampgcl.__version__, "python": platform.python_version(), **libraries}
 
 
-def parse(argv: Sequence[str] | None) -> tuple[argparse.Namespace, dict[str, Any]]:
-    """The arguments, and the settings among them. Each setting's flag comes from its field."""
+def add_settings(parser: Any, fields: Sequence[dataclasses.Field]) -> None:
+    """A flag for each setting, made from its declaration."""
+    for field in fields:
+        flag, kind = "--" + field.name.replace("_", "-"), type(field.default)
+        form = (
+            tables.SWITCH if kind is bool else dict(type=kind, choices=field.metadata["of"] or None)
+        )
+        parser.add_argument(flag, help=f"{field.metadata['help']} [{field.default}]", **form)
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description="Learn node embeddings without labels.", allow_abbrev=False, add_help=False
     )
@@ -88,11 +100,7 @@ def parse(argv: Sequence[str] | None) -> tuple[argparse.Namespace, dict[str, Any
     method = METHODS[parser.parse_known_args(argv)[0].method]
     add("-h", "--help", action="help", help="show this message")
     add("graph", nargs="?", help=f"an .npz file, demo (the default), {', '.join(data.DATASETS)}")
-    add(
-        "--preset",
-        choices=("auto", "paper", "tuned"),
-        help="default: tuned if it exists, else auto",
-    )
+    add("--preset", choices=("auto", "paper", "tuned"), help="default: tuned if any, else auto")
     add("--ablation", choices=method.ABLATIONS, help="leave out a part of the method")
     add("--runs", type=int, default=1, help="run i uses seed and split SEED + i (default: 1)")
     add("--seed", type=int, default=0, help="default: 0")
@@ -101,34 +109,21 @@ def parse(argv: Sequence[str] | None) -> tuple[argparse.Namespace, dict[str, Any
     add("--out", type=Path, help="a folder without an earlier run (default: a new one in runs/)")
     add("--model", type=Path, help="embed the graph with this saved model, without training")
     tables.add_arguments(parser.add_argument_group("your own tables"))
-    group = parser.add_argument_group(
-        "settings (each overrides the preset, which overrides [its default])"
-    )
     fields = dataclasses.fields(method.Settings)
-    for field in fields:
-        form: dict[str, Any] = {
-            "type": type(field.default),
-            "choices": field.metadata["of"] or None,
-        }
-        if isinstance(field.default, bool):
-            form = {"action": argparse.BooleanOptionalAction}
-        group.add_argument(
-            "--" + field.name.replace("_", "-"),
-            help=f"{field.metadata['help']} [{field.default}]",
-            **form,
-        )
+    add_settings(parser.add_argument_group("settings (a preset may change [a default])"), fields)
     parser.error = lambda message: sys.exit(f"error: {message}")  # type: ignore[method-assign]
     args = parser.parse_args(argv)
-    settings = {f.name: value for f in fields if (value := getattr(args, f.name)) is not None}
+    args.settings = {f.name: v for f in fields if (v := getattr(args, f.name)) is not None}
+    args.dataset = (args.graph or "").lower()  # never a table's name, which could be "cora" too
     if args.runs < 1:
         parser.error(f"--runs must be at least 1, got {args.runs}")
     if args.edges and args.graph:
         parser.error(f"give either {args.graph} or --edges, not both")
     if not args.edges and (stray := tables.given_flags(args)):
         parser.error(f"{stray[0]} needs --edges")
-    if args.model and (settings or args.preset or args.ablation):
+    if args.model and (args.settings or args.preset or args.ablation):
         parser.error("--model does not train, so it takes no preset, ablation or setting")
-    return args, settings
+    return args
 
 
 class Progress:
@@ -223,13 +218,13 @@ def workers(args: argparse.Namespace) -> Iterator[Any]:
     dist.destroy_process_group()
 
 
-def load_model(path: Path, device: str | None) -> ampgcl.Estimator:
+def load_model(path: Path, device: str | None) -> Estimator:
     method = ampgcl.read_model(path)["method"].lower()
     ampgcl.require_among(method, list(METHODS), "method")
     return METHODS[method].load(path, device)
 
 
-def read_graph(args: argparse.Namespace, saved: ampgcl.Estimator | None) -> data.Graph:
+def read_graph(args: argparse.Namespace, saved: Estimator | None) -> data.Graph:
     if args.edges:
         graph = tables.read_graph(args, saved.metadata_.get("table") if saved else None)
     else:
@@ -238,113 +233,83 @@ def read_graph(args: argparse.Namespace, saved: ampgcl.Estimator | None) -> data
     return graph
 
 
-def embeddings(
-    args: argparse.Namespace,
-    settings: dict[str, Any],
-    graph: data.Graph,
-    saved: ampgcl.Estimator | None,
-    group: Any,
-) -> Iterator[tuple[ampgcl.Estimator, np.ndarray, float]]:
-    """Each run's model, result and seconds."""
+def embed(
+    args: argparse.Namespace, graph: data.Graph, saved: Estimator | None, group: Any
+) -> Iterator[Run]:
     for run in range(args.runs):
         started = time.perf_counter()
         if saved:
             model, z = saved, saved.transform(graph.x, graph.adjacency)
         else:
-            params = dict(
-                settings, ablation=args.ablation, seed=args.seed + run, device=args.device
-            )
-            model = make_model(args.method, (args.graph or "").lower(), args.preset, **params)
+            params = dict(ablation=args.ablation, seed=args.seed + run, device=args.device)
+            model = make_model(args.method, args.dataset, args.preset, **params, **args.settings)
             title = f"run {run + 1}/{args.runs}: " if args.runs > 1 else ""
             progress = None if group and group.rank() else Progress(title)
             z = model.fit_transform(graph.x, graph.adjacency, group=group, progress=progress)
-        yield model, z, time.perf_counter() - started
+        yield Run(model, z, time.perf_counter() - started)
 
 
-def write_first_run(
-    folder: Path,
-    graph: data.Graph,
-    model: ampgcl.Estimator,
-    z: np.ndarray,
-    split: data.Split | None,
-) -> None:
+def write_run(
+    folder: Path, graph: data.Graph, run: Run, split: data.Split | None
+) -> dict[str, Any]:
+    """Write a run's embeddings, model and nodes, and return what metrics.json says of it."""
+    model, z, seconds = run
+    method, preset = (
+        type(model).__name__,
+        model.preset if isinstance(model.preset, str) else "tuned",
+    )
+    log.info(f"{method}, preset {preset}: {z.shape[1]} numbers a node in {seconds:.1f} s")
     np.save(folder / "embeddings.npy", z)
     model.save(folder / "model.pt", {"table": graph.table} if graph.table else None)
     if graph.ids:
         tables.write_embeddings(folder / "embeddings.csv", graph.ids, z)
-    nodes = {
-        "ids": graph.ids,
-        "labels": None if graph.labels is None else graph.labels.tolist(),
-        "classes": graph.class_names,
-        "split": split and [part.tolist() for part in split],
-    }
-    (folder / "nodes.json").write_text(json.dumps(nodes))
+    nodes = dict(ids=graph.ids, labels=graph.labels, classes=graph.class_names, split=split)
+    (folder / "nodes.json").write_text(json.dumps(nodes, default=np.ndarray.tolist))
+    return dict(
+        graph=graph.name, nodes=len(z), method=method, preset=preset, ablation=model.ablation,
+        seed=model.seed, settings=vars(model.settings_), versions=versions(), losses=model.history_,
+    )  # fmt: skip
 
 
-def record(
-    args: argparse.Namespace,
-    graph: data.Graph,
-    runs: Iterator[tuple[ampgcl.Estimator, np.ndarray, float]],
-    folder: Path,
-) -> None:
-    """Score the runs beside the controls, print the table, and write everything."""
+def record(args: argparse.Namespace, graph: data.Graph, runs: Iterator[Run], folder: Path) -> None:
+    """Write the first run, score every run beside the controls, and print the table."""
     labelled = graph.labels is not None and len(data.classes(graph.labels))
     splits = [graph.split(args.seed + run) for run in range(args.runs)] if labelled else []
-    reason = evaluation.why_unscorable(graph.labels, splits[0] if splits else None)
-    metrics: dict[str, Any] = {
-        "graph": graph.name,
-        "nodes": graph.adjacency.shape[0],
-        "fit_seconds": [],
-    }
-    ours = []
-    for run, (model, z, seconds) in enumerate(runs):
-        if run == 0:
-            write_first_run(folder, graph, model, z, splits[0] if splits else None)
-            metrics |= {
-                "method": type(model).__name__,
-                "preset": model.preset if isinstance(model.preset, str) else "tuned",
-                "ablation": model.ablation,
-                "seed": model.seed,
-                "settings": dataclasses.asdict(model.settings_),
-                "versions": versions(),
-                "losses": model.history_,
-            }
-            title = f"{metrics['method']}, preset {metrics['preset']}"
-            log.info(f"{title}: {z.shape[1]} numbers a node in {seconds:.1f} s")
-        metrics["fit_seconds"].append(seconds)
-        if not reason:
-            ours.append(evaluation.score(z, graph.require_labels(), splits[run]))
-    if reason:
-        log.info(f"not scored: {reason}")
+    first_split, seconds, ours = splits[0] if splits else None, [], []
+    unscorable = evaluation.why_unscorable(graph.labels, first_split)
+    for number, run in enumerate(runs):
+        if number == 0:
+            metrics = write_run(folder, graph, run, first_split)
+        seconds.append(run.seconds)
+        if not unscorable:
+            ours.append(evaluation.score(run.z, graph.require_labels(), splits[number]))
+    metrics["fit_seconds"] = seconds
+    if unscorable:
+        log.info(f"not scored: {unscorable}")
     else:
         log.info("scoring the controls, which need no training")
-        metrics["accuracy"] = [scores["accuracy"] for scores in ours]
-        rows = metrics["scores"] = {metrics["method"]: ours} | evaluation.score_controls(
-            graph, splits
-        )
-        if metrics["method"] == "AMPGCL" and (
-            printed := PRINTED_ACCURACY.get((args.graph or "").lower())
-        ):
-            rows = rows | {"paper's figure": [{"accuracy": printed}]}
+        rows = {metrics["method"]: ours} | evaluation.score_controls(graph, splits)
+        metrics |= {"accuracy": [scores["accuracy"] for scores in ours], "scores": dict(rows)}
+        if metrics["method"] == "AMPGCL" and args.dataset in PRINTED_ACCURACY:
+            rows["paper's figure"] = [{"accuracy": PRINTED_ACCURACY[args.dataset]}]
         log.info(f"\n{evaluation.table(rows)}\n")
     (folder / "metrics.json").write_text(json.dumps(metrics, indent=1))
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    args, settings = parse(argv)
+    args = parse(argv)
     first = os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
     with evaluation.plain_errors(), talking(first), workers(args) as group:
         saved = load_model(args.model, args.device) if args.model else None
-        shared = [read_graph(args, saved) if first else None]
+        shared: list[Any] = [read_graph(args, saved) if first else None]
         if group:  # the others need no files of their own
             dist.broadcast_object_list(shared, group=group)
-        assert shared[0] is not None
-        runs = embeddings(args, settings, shared[0], saved, group)
+        graph, runs = shared[0], embed(args, shared[0], saved, group)
         if first:
-            with staged(args.out or unused_folder(shared[0].name)) as folder:
-                record(args, shared[0], runs, folder)
+            with staged(args.out or unused_folder(graph.name)) as folder:
+                record(args, graph, runs, folder)
         else:
-            for _ in runs:
+            for _ in runs:  # take part in the steps
                 pass
 
 

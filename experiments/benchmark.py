@@ -40,7 +40,7 @@ SIZES = (2500, 5000, 10_000, 15_000, 20_000, 30_000, 40_000, 50_000, 60_000)
 DEGREES = (3, 6, 9, 12, 15)
 LARGEST_FOR_ASP = 15_000  # nodes
 ARXIV, MILLION = "169343x1166243", "1000000x10000000"
-READ_TABLES = "import tables, train; tables.read_graph(train.parse(None)[0])"
+READ_TABLES = "import tables, train; tables.read_graph(train.parse(None))"
 
 
 def sized(nodes: int) -> str:

@@ -82,7 +82,7 @@ def load(name: str, data_dir: Path) -> data.Graph:
             f"--nodes={folder / 'target.csv'}",
             "--label=target",
         ]
-        return tables.read_graph(train.parse(flags)[0])
+        return tables.read_graph(train.parse(flags))
     return data.load(str(data_dir / f"{name}.npz") if name.startswith("more/") else name, data_dir)
 
 

@@ -53,7 +53,7 @@ def files(cli):
 
 
 def read(*flags):
-    return tables.read_graph(train.parse(flags)[0])
+    return tables.read_graph(train.parse(flags))
 
 
 def contents(graph):
@@ -239,7 +239,9 @@ def test_ids_and_row_numbers_are_never_features(files):
     ],
 )
 def test_numbers_as_people_write_them(cells, expected):
-    np.testing.assert_array_equal(columns.to_numbers(cells, "point", Path(), range(9)), expected)
+    np.testing.assert_array_equal(
+        columns.to_numbers(cells, columns.Origin(Path(), range(9), "point")), expected
+    )
     assert not columns.looks_numeric("5'11") and not columns.looks_numeric("3 11")
 
 
