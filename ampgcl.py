@@ -157,11 +157,15 @@ def choose_settings(graph: Measures) -> dict[str, Any]:
     trust = float(np.clip(evidence * graph.agreement / 0.4, 0, 1))
     reach = min(4.0, math.log(300) / math.log(2 + graph.degree))  # hops to some 300 nodes
     components = min(382, max(96, graph.nodes // 3))
+    own_weight, knn_weight = 1.6 * 0.2**trust / evidence**0.5, 0.25 + 0.75 * trust
+    gcn_pace = 0.3 * 0.2**trust * evidence
+    if not graph.counts:  # measurements are noisy: neighbours that are not alike only blur them
+        own_weight, knn_weight, gcn_pace = own_weight * max(1, 3 - 10 * trust), 0.0, 0.02
     return dict(
         smoothing=max(1, round(reach * trust)),
-        own_weight=round(1.6 * 0.2**trust / evidence**0.5, 2),
-        knn_weight=round(0.25 + 0.75 * trust, 2),
-        gcn_pace=round(0.3 * 0.2**trust * evidence, 3) if graph.counts else 0.02,
+        own_weight=round(own_weight, 2),
+        knn_weight=round(knn_weight, 2),
+        gcn_pace=round(gcn_pace, 3),
         size_weight=round(0.3 * 0.1**trust * evidence, 2),
         components=components,
         dim=max(128, 64 * round(min(graph.columns, components) / 64)),

@@ -29,7 +29,7 @@ def test_auto_keeps_up_with_the_better_control(homophily):
         np.mean([accuracy(rows, graph, run) for run in range(3)])
         for rows in (z, *dict(evaluation.controls(graph)).values())
     )
-    assert ours > max(controls) - 3
+    assert ours > max(controls) - 1.5
 
 
 @pytest.mark.parametrize(
