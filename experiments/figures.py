@@ -1,79 +1,69 @@
 """The report's pictures. Each function saves one, and returns the Markdown that shows it."""
 
-import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from experiments.report import Plan, mean
+from experiments.report import Cell, Plan
 
-Curves = Mapping[str, tuple[Sequence[float], Sequence[float]]]  # label -> x, y
-
-
-def link(plan: Plan, name: str, caption: str) -> str:
-    return f"![{caption}]({plan.figures.name}/{name}.png)"
+Curves = Mapping[str, tuple[Any, Any]]  # label -> x, y
 
 
-@contextlib.contextmanager
-def panels(plan: Plan, name: str, count: int) -> Iterator[Any]:
+def save(plan: Plan, name: str, panels: Mapping[str, Any], draw: Callable[[Any, Any], None]) -> str:
+    """A panel for each title, at most four in a row, drawn by draw(axes, contents)."""
+    if not (plan.drawing and panels):
+        return ""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(max(6.0, 4.0 * count), 3.8), layout="constrained")
-    yield figure.subplots(1, count, squeeze=False)[0]
+    columns, rows = min(4, len(panels)), math.ceil(len(panels) / 4)
+    figure = Figure(figsize=(max(6, 4 * columns), 3.8 * rows), layout="constrained")
+    for place, (title, contents) in enumerate(panels.items(), start=1):
+        draw(figure.add_subplot(rows, columns, place, title=title), contents)
     plan.figures.mkdir(parents=True, exist_ok=True)
     figure.savefig(plan.figures / f"{name}.png", dpi=90)
+    return f"![{'; '.join(panels)}]({plan.figures.name}/{name}.png)"
 
 
-def lines(
-    plan: Plan, name: str, caption: str, plots: Sequence[tuple[Curves, dict[str, Any]]]
-) -> str:
-    """One panel for each pair of curves and axis properties."""
-    drawn = [
-        (curves, axis)
-        for curves, axis in plots
-        if any(np.isfinite(y).any() for _, y in curves.values())
-    ]
-    if not (plan.drawing and drawn):
-        return ""
-    with panels(plan, name, len(drawn)) as row:
-        for axes, (curves, properties) in zip(row, drawn, strict=True):
-            for label, (x, y) in curves.items():
-                axes.plot(x, y, "o-" if len(x) < 12 else "-", label=label)
-            axes.set(**properties)
-            axes.grid(alpha=0.3)
-            axes.legend(fontsize="small")
-    return link(plan, name, caption)
+def lines(plan: Plan, name: str, panels: Mapping[str, tuple[Curves, dict[str, Any]]]) -> str:
+    """Each panel has its curves, and its axes' properties. Named x values are not joined."""
 
-
-def bars(
-    plan: Plan, name: str, caption: str, plots: Mapping[str, Mapping[str, Sequence[float]]]
-) -> str:
-    """One panel for each title: means and deviations, as points so that the axis may be cut."""
-    drawn = {title: groups for title, groups in plots.items() if all(groups.values())}
-    if not (plan.drawing and drawn):
-        return ""
-    with panels(plan, name, len(drawn)) as row:
-        for axes, (title, groups) in zip(row, drawn.items(), strict=True):
-            means = [mean(values) for values in groups.values()]
-            axes.errorbar(
-                list(groups),
-                means,
-                [np.std(values) for values in groups.values()],
-                fmt="o",
-                capsize=3,
+    def draw(axes: Any, panel: tuple[Curves, dict[str, Any]]) -> None:
+        for label, (x, y) in panel[0].items():
+            axes.plot(
+                x, y, "o" if isinstance(x[0], str) else "o-" if len(x) < 12 else "-", label=label
             )
-            axes.axhline(means[0], color="grey", linestyle=":")
-            axes.set(title=title, ylabel="accuracy, %")
-    return link(plan, name, caption)
+        axes.set(**panel[1])
+        axes.grid(alpha=0.3)
+        axes.legend(fontsize="small")
+
+    def measured(curves: Curves) -> bool:
+        return any(np.isfinite(y).any() for _, y in curves.values())
+
+    return save(plan, name, {t: panel for t, panel in panels.items() if measured(panel[0])}, draw)
 
 
-def maps(plan: Plan, name: str, caption: str, plots: Mapping[str, Sequence[Sequence[int]]]) -> str:
-    """One panel for each title, from its points' x, y and class."""
-    if not (plan.drawing and plots):
-        return ""
-    with panels(plan, name, len(plots)) as row:
-        for axes, (title, (x, y, labels)) in zip(row, plots.items(), strict=True):
-            axes.scatter(x, y, c=labels, cmap="tab10", vmin=0, vmax=9, s=5, linewidths=0)
-            axes.set(title=title, xticks=[], yticks=[])
-    return link(plan, name, caption)
+def points(plan: Plan, name: str, panels: Mapping[str, Mapping[str, Cell]]) -> str:
+    """Each cell's mean and deviation, with a line through the first."""
+
+    def draw(axes: Any, cells: Mapping[str, Cell]) -> None:
+        means = [cell.mean() for cell in cells.values()]
+        deviations = [np.std(cell.values()) for cell in cells.values()]
+        axes.errorbar(list(cells), means, deviations, fmt="o", capsize=3)
+        axes.axhline(means[0], color="grey", linestyle=":")
+        axes.set(ylabel="accuracy, %")
+
+    whole = {t: cells for t, cells in panels.items() if all(c.records for c in cells.values())}
+    return save(plan, name, whole, draw)
+
+
+def maps(plan: Plan, name: str, panels: Mapping[str, Sequence[Sequence[int]]]) -> str:
+    """Each panel has its points' x, y and class."""
+
+    def draw(axes: Any, columns: Sequence[Sequence[int]]) -> None:
+        x, y, labels = columns
+        axes.scatter(x, y, c=labels, cmap="tab10", vmin=0, vmax=9, s=5, linewidths=0)
+        axes.set(xticks=[], yticks=[])
+
+    return save(plan, name, panels, draw)

@@ -1,6 +1,6 @@
 """One timing, in a process of its own so that its peak memory is its own.
 
-python -m experiments.measure '{"graph": "cora", "method": "AMPGCL", ...}'
+python -m experiments.measure '{"graph": "cora", "method": "AMPGCL"}' DEVICE DATA_DIR
 """
 
 import collections
@@ -22,9 +22,8 @@ import torch
 import ampgcl
 import data
 import eval as evaluation
-import train
-from experiments.jobs import Record
-from experiments.peer_settings import CORA
+from experiments.jobs import Job, Record
+from experiments.peer_settings import PEERS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,14 +32,20 @@ class Case:
     method: str  # AMPGCL, MVUGRL, paper (AMPGCL's preset), or a peer
     whole: bool = True  # a whole fit with its accuracy, or else three epochs
     streams: bool = True
+    hops: int | None = None  # instead of the preset's
 
     @property
     def key(self) -> str:
-        return (
-            f"{self.graph} {self.method}"
-            + " 3 epochs" * (not self.whole)
-            + " no streams" * (not self.streams)
-        )
+        key = f"{self.graph} {self.method}" + ("" if self.hops is None else f" hops={self.hops}")
+        return key + ("" if self.whole else " 3 epochs") + ("" if self.streams else " no streams")
+
+    @property
+    def job(self) -> Job:
+        """The job that has this case's settings."""
+        if self.method == "paper":
+            hops = {} if self.hops is None else {"hops": self.hops}
+            return Job(self.graph, "ampgcl", 0, {"preset": "paper", **hops})
+        return Job(self.graph, self.method if self.method in PEERS else self.method.lower(), 0)
 
 
 def make_graph(name: str, data_dir: Path) -> data.Graph:
@@ -92,11 +97,10 @@ def product_flops(work: Callable[[int], Any]) -> float:
 
 
 def fit_ours(case: Case, graph: data.Graph, clock: Clock, **params: Any) -> ampgcl.Estimator:
-    method, preset = ("ampgcl", "paper") if case.method == "paper" else (case.method.lower(), None)
     if not case.whole:  # at most 50 steps give an epoch's time, and the kNN search is not in it
         steps = min(50, round(3 * graph.adjacency.shape[0] / 512) + 1)
         params = {"steps": steps, "exact_knn": 8192} | params
-    model = train.make_model(method, case.graph, preset, device=clock.device, **params)
+    model = case.job.model().set_params(device=clock.device, **params)
     with (
         mock.patch.object(ampgcl.Network, "use_streams", case.streams),
         clock.watching(ampgcl, "prepare", "features"),
@@ -112,12 +116,12 @@ def fit_ours(case: Case, graph: data.Graph, clock: Clock, **params: Any) -> ampg
 
 
 def measure(case: Case, device: str, data_dir: Path) -> Record:
-    logging.getLogger("ampgcl").setLevel(logging.ERROR)
+    ampgcl.log.setLevel(logging.ERROR)
     clock, small = Clock(device), data.generate(nodes=200)
     with clock.stage("load"):
         graph = make_graph(case.graph, data_dir)
     nodes, split, real = graph.adjacency.shape[0], graph.split(0), not case.graph[0].isdigit()
-    if case.method in CORA:
+    if case.method in PEERS:
         from experiments import peers
 
         def work(steps: int) -> Any:
@@ -154,7 +158,5 @@ def measure(case: Case, device: str, data_dir: Path) -> Record:
 
 
 if __name__ == "__main__":
-    request = json.loads(sys.argv[1])
-    print(
-        json.dumps(measure(Case(**request["case"]), request["device"], Path(request["data_dir"])))
-    )
+    case, device, data_dir = sys.argv[1:]
+    print(json.dumps(measure(Case(**json.loads(case)), device, Path(data_dir))))

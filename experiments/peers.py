@@ -184,7 +184,7 @@ class SupervisedGCN(Peer):
         return self.second(F.dropout(z, 0.5, self.training), self.edges)
 
 
-PEERS = {"ASP": ASP, "CCA-SSG": CCASSG, "DGI": DGI, "GRACE": GRACE, "GCN": SupervisedGCN}
+MODULES = {"ASP": ASP, "CCA-SSG": CCASSG, "DGI": DGI, "GRACE": GRACE, "GCN": SupervisedGCN}
 
 
 @dataclass
@@ -209,7 +209,7 @@ def fit(
     x = torch.tensor(densify(graph.x), dtype=torch.float32, device=device)
     x = F.normalize(x, p=1, dim=1) if settings["row_sums"] else x
     edges = torch.tensor(np.stack(graph.adjacency.nonzero()), dtype=torch.long, device=device)
-    peer = PEERS[name](x, edges, settings | {"classes": int(labels.max()) + 1}).to(device)
+    peer = MODULES[name](x, edges, settings | {"classes": int(labels.max()) + 1}).to(device)
     if isinstance(peer, SupervisedGCN):
         peer.train_nodes = torch.tensor(split.train, device=device)
         peer.train_labels = torch.tensor(labels[split.train], device=device)

@@ -1,4 +1,4 @@
-"""Accuracy (%) as printed in AMPGCL's Tables 2 and 3. None of it was measured here."""
+"""Percentages as printed in AMPGCL's Tables 2 to 5. None of them was measured here."""
 
 GRAPHS = ("cora", "citeseer", "pubmed", "computers", "cs", "cornell", "texas", "wisconsin", "actor")
 
@@ -16,4 +16,17 @@ BASELINES = {
     "MA-GCL": (82.91, 72.62, 83.14, 87.82, 93.21, 69.36, 69.45, 67.20, 30.78),
     "HomoGCL": (83.25, 71.33, 81.11, 87.97, 93.23, 78.69, 66.07, 72.13, 31.13),
     "ASP": (82.48, 70.76, 79.29, 87.89, 93.62, 76.14, 75.83, 79.02, 31.97),
+}
+
+TABLE_4 = {  # AMPGCL's accuracy, precision, recall and F1
+    "cora": (83.40, 81.48, 85.01, 82.47),
+    "cornell": (83.61, 81.02, 85.33, 79.38),
+}
+
+TABLE_5 = {  # at λ = 0, 0.2 ... 1
+    "cora": (83.78, 83.68, 83.53, 83.61, 83.78, 84.54),
+    "citeseer": (73.83, 74.37, 74.20, 74.35, 74.15, 74.19),
+    "cornell": (64.59, 75.68, 71.62, 70.95, 70.16, 66.80),
+    "texas": (64.59, 67.84, 76.31, 73.78, 76.16, 75.95),
+    "wisconsin": (64.71, 69.71, 72.22, 74.66, 77.02, 77.16),
 }

@@ -1,94 +1,136 @@
-"""Markdown tables over stored results."""
+"""What a report's sections are made of: stored runs, Markdown tables and verdicts."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import eval as evaluation
-from experiments.jobs import CONTROLS, TUNING_SEEDS, Job, Record, Store
+import train
+from experiments.jobs import CONTROLS, TUNING_SEEDS, Job, Record
+from experiments.peer_settings import PEERS
+from experiments.store import Store
 
 FIXED_SPLIT = ("cora", "citeseer", "pubmed")
+PAPER: dict[str, Any] = {"preset": "paper"}
+
+Paragraphs = Iterator[str]
 
 
-def markdown_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [headings, ["---", *["--:"] * (len(headings) - 1)], *rows]
+def save(path: Path, paragraphs: Iterable[str]) -> None:
+    """Prose is wrapped, whatever its indentation; tables and pictures stay as they are."""
+    wrap = textwrap.TextWrapper(100, break_long_words=False, break_on_hyphens=False).fill
+    blocks = [p if p[0] in "|!" else wrap(" ".join(p.split())) for p in paragraphs if p]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("\n\n".join(blocks) + "\n", encoding="utf-8")
+    print(f"wrote {path}")
+
+
+def table(headings: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
+    """A float gets one decimal, or a dash if it is NaN."""
+    lines = [map(str, headings), ["---", *["--:"] * (len(headings) - 1)]]
+    lines += [[number(v) if isinstance(v, float) else str(v) for v in row] for row in rows]
     return "\n".join("| " + " | ".join(line) + " |" for line in lines)
 
 
-def has_one_score(graph: str, method: str) -> bool:
-    """A control has no seed, so on a fixed split every run is the same."""
-    return method in CONTROLS and graph in FIXED_SPLIT
-
-
-def mean(values: Sequence[float]) -> float:
-    return float(np.mean(values)) if values else float("nan")
+def number(value: float, form: str = ".1f") -> str:
+    return "–" if np.isnan(value) else format(value, form)
 
 
 def signed(difference: float) -> str:
-    return "–" if np.isnan(difference) else f"{round(difference, 1) + 0:+.1f}"
+    return number(round(difference, 1) + 0, "+.1f")  # adding 0 drops the sign of -0.0
+
+
+def mean(values: Sequence[float] | np.ndarray) -> float:
+    return float(np.mean(values)) if len(values) else np.nan
+
+
+def verdict(claim: str, margins: Iterable[float], test: str) -> str:
+    """A paper's claim, which holds in each case whose margin is positive. NaN is no case."""
+    held = [margin > 0 for margin in margins if not np.isnan(margin)]
+    if not held:
+        return f"**Claim: {claim}. Not measured.**"
+    outcome = (
+        f"It held in only {sum(held)} of {len(held)} cases" if any(held) else "It did not hold"
+    )
+    return f"**Claim: {claim}. {'It held' if all(held) else outcome}.** {test}"
+
+
+@dataclasses.dataclass
+class Cell:
+    """The finished runs of one method on one graph."""
+
+    records: dict[int, Record]  # by run
+    usual: int  # a table's usual number of runs
+
+    def values(self, metric: str = "main") -> list[float]:
+        return [record[metric] for record in self.records.values()]
+
+    def mean(self, metric: str = "main") -> float:
+        return mean(self.values(metric))
+
+    def first(self, name: str) -> Any:
+        return self.records.get(0, {}).get(name)
+
+    def note(self, runs: int) -> str:
+        return f" ({runs})" if 0 < runs < self.usual else ""
+
+    def text(self, metric: str = "main") -> str:
+        values = self.values(metric)
+        return evaluation.mean_and_spread(values) + self.note(len(values)) if values else "–"
+
+    def over(self, other: "Cell", metric: str = "main") -> str:
+        """The mean gain over another cell, on the seeds and splits that both have."""
+        runs = self.records.keys() & other.records.keys()
+        gains = [self.records[run][metric] - other.records[run][metric] for run in runs]
+        return signed(mean(gains)) + self.note(len(runs))
 
 
 @dataclasses.dataclass
 class Plan:
-    """What the report's sections draw on.
+    """What the sections draw on.
 
     They are written twice: once to learn which jobs they ask for, and again when those have run.
     """
 
     store: Store
     figures: Path
-    graphs: Sequence[str] | None = None  # the only ones to run
+    graphs: Sequence[str]  # the only ones to run
+    peers: Sequence[str]  # likewise
     most_runs: int = 10
-    overrides: dict[str, Any] = dataclasses.field(default_factory=dict)  # for our own methods
-    peers: Sequence[str] = ()
-    stand_in: str | None = None  # a graph to use for every dataset
+    stand_in: str | None = None  # for a test: a graph to use for every dataset, with two steps
     asked: list[Job] = dataclasses.field(default_factory=list)
+    versions: set[str] = dataclasses.field(default_factory=set)  # of the runs that were read
     drawing: bool = False
 
+    @property
+    def brief(self) -> bool:
+        """Whether to leave out the runs that train for hundreds of epochs."""
+        return self.most_runs < 10
+
     def wants(self, graph: str) -> bool:
-        return self.graphs is None or graph.removeprefix("more/").split("-")[0] in self.graphs
+        return graph.removeprefix("more/").split("-")[0] in self.graphs or graph in self.graphs
 
-    def records(
-        self,
-        graph: str,
-        method: str = "ampgcl",
-        runs: int = 10,
-        tuning: bool = False,
-        **params: Any,
-    ) -> list[Record]:
-        """The finished runs of one cell. `tuning` runs have validation scores only."""
-        runs = 1 if has_one_score(graph, method) else min(runs, self.most_runs)
-        params |= self.overrides if method in ("ampgcl", "mvugrl") and "steps" not in params else {}
-        jobs = [
-            Job(self.stand_in or graph, method, TUNING_SEEDS * tuning + run, params)
-            for run in range(runs)
-        ]
-        if self.wants(graph) and (method.islower() or method in self.peers):
+    def cell(
+        self, graph: str, method: str = "ampgcl", runs: int = 10, usual: int = 10, **params: Any
+    ) -> Cell:
+        """With `tuning=True`, the runs have validation scores only."""
+        if method in CONTROLS and graph in FIXED_SPLIT:  # no seed and one split, so one score
+            runs = usual = 1
+        if self.stand_in and method in train.METHODS:
+            params["steps"] = min(params.get("steps", 2), 2)
+        first = TUNING_SEEDS if params.pop("tuning", False) else 0
+        seeds = range(first, first + min(runs, self.most_runs))
+        jobs = [Job(self.stand_in or graph, method, seed, params) for seed in seeds]
+        if self.wants(graph) and (method in self.peers or method not in PEERS):
             self.asked += jobs
-        return [record for record in map(self.store.get, jobs) if record]
+        records = {run: found for run, found in enumerate(map(self.store.get, jobs)) if found}
+        self.versions |= {record["versions"] for record in records.values()}
+        return Cell(records, min(usual, self.most_runs))
 
-    def scores(self, *cell: Any, metric: str = "main", **params: Any) -> list[float]:
-        return [record[metric] for record in self.records(*cell, **params)]
-
-    def text(
-        self, graph: str, method: str = "ampgcl", runs: int = 10, shown: int = 10, **params: Any
-    ) -> str:
-        """Mean ± deviation, with the number of runs where it is not the table's usual one."""
-        values = self.scores(graph, method, runs, **params)
-        if not values:
-            return "–"
-        usual = has_one_score(graph, method) or len(values) == min(shown, self.most_runs)
-        return evaluation.mean_and_spread(values) + ("" if usual else f" ({len(values)})")
-
-    def gain(self, graph: str, runs: int, changed: dict[str, Any], **base: Any) -> float:
-        return mean(self.gains(graph, runs, changed, **base))
-
-    def gains(self, graph: str, runs: int, changed: dict[str, Any], **base: Any) -> list[float]:
-        """What `changed` adds to each run of AMPGCL, on the same seed and split."""
-        before, after = (
-            self.scores(graph, "ampgcl", runs, **params) for params in (base, base | changed)
-        )
-        return [new - old for old, new in zip(before, after, strict=False)]
+    def few(self, graph: str, method: str = "ampgcl", **params: Any) -> Cell:
+        """A cell of a table that has 3 runs throughout."""
+        return self.cell(graph, method, 3, 3, **params)

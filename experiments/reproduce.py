@@ -7,91 +7,86 @@ A name is a section or a graph. Stop it at any time: finished runs are kept.
 
 import argparse
 import importlib.util
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import data
 import eval as evaluation
-import train
-from experiments import jobs
-from experiments.report import Plan
-from experiments.sections import FURTHER, PEER_RUNS, SECTIONS
+from experiments import report, store
+from experiments.jobs import TUNING_SEEDS
+from experiments.peer_settings import PEERS
+from experiments.report import Paragraphs, Plan
+from experiments.sections import SECTIONS
+from experiments.sections.beyond import FURTHER
 
 GRAPHS = (*data.DATASETS, *FURTHER, "generated", "lastfm")
 QUICK_GRAPHS = ("cora", "citeseer", "cornell", "texas", "wisconsin")
-QUICK_SECTIONS = ("statistics", "accuracy", "learning", "metrics", "losses", "maps")
-
-INTRODUCTION = """# Results
-
-Written by `python -m experiments.reproduce{flags}`, with {versions}.
-Figures are test percentages under [the protocol](evaluation.md): mean ± standard deviation of
-{runs} runs, unless a number in brackets or the text says otherwise. A dash was not measured."""
+QUICK_SECTIONS = ("statistics", "accuracy", "metrics", "losses", "maps", "learning")
+QUICK_PEERS = ("CCA-SSG", "GCN")
+TINY = "generated-150-0.7"
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "names", nargs="*", help=f"run only these: {', '.join([*SECTIONS, *GRAPHS])}"
-    )
-    parser.add_argument(
-        "--quick", action="store_true", help="3 runs of the main tables, on small graphs"
-    )
-    parser.add_argument(
-        "--tiny", action="store_true", help="every section on one generated graph, as a test"
-    )
-    parser.add_argument(
-        "--report-only", action="store_true", help="run nothing: report what is done"
-    )
-    jobs.add_arguments(parser, "runs/results")
-    parser.add_argument("--report", type=Path, help="default: results.md in --out")
+    add = parser.add_argument
+    add("names", nargs="*", help=f"run only these: {', '.join([*SECTIONS, *GRAPHS])}")
+    add("--quick", action="store_true", help="3 runs of the main tables, on small graphs")
+    add("--tiny", action="store_true", help="every section on one generated graph, as a test")
+    add("--report-only", action="store_true", help="run nothing: report what is done")
+    add("--report", type=Path, help="default: results.md in --out")
+    store.add_folders(parser, "runs/results")
+    store.add_workers(parser)
     args = parser.parse_args(argv)
     if unknown := set(args.names) - {*SECTIONS, *GRAPHS}:
-        parser.error(f"unknown name {min(unknown)!r}")
+        parser.error(f"unknown name {min(unknown)!r}; --help lists them")
     if not importlib.util.find_spec("matplotlib"):
         parser.error('the figures need matplotlib: pip install ".[plot,bench]"')
+    args.report = args.report or args.out / "results.md"
     return args
+
+
+def make_plan(args: argparse.Namespace) -> Plan:
+    named = [name for name in args.names if name in GRAPHS]
+    graphs = named or (QUICK_GRAPHS if args.quick else GRAPHS)
+    peers = QUICK_PEERS if args.quick or args.tiny else tuple(PEERS)
+    if not importlib.util.find_spec("torch_geometric"):
+        print('the peers are not measured: pip install ".[bench]"')
+        peers = ()
+    results = store.Store(args.out, args.data_dir, args.workers)
+    runs, stand_in = (1, TINY) if args.tiny else (3 if args.quick else 10, None)
+    return Plan(results, args.report.parent / "figures", graphs, peers, runs, stand_in)
+
+
+def introduction(plan: Plan, args: argparse.Namespace) -> Paragraphs:
+    flags = [*args.names, *(f"--{flag}" for flag in ("quick", "tiny") if getattr(args, flag))]
+    command = " ".join(["python -m experiments.reproduce", *flags])
+    versions = "; and ".join(v.replace(" ", ", ").replace("=", " ") for v in sorted(plan.versions))
+    yield "# Results"
+    yield f"""Written by `{command}`, from runs on a CPU with {versions or "no results yet"}.
+        Figures are test percentages under [the protocol](evaluation.md): mean ± standard deviation
+        of {plan.most_runs} runs, unless a number in brackets or the text says otherwise. A dash
+        was not measured. AMPGCL's claims are tested on the `paper` preset, which is its method."""
+    if plan.store.missing:
+        yield f"Not measured, for lack of files: {', '.join(sorted(plan.store.missing))}."
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     args = parse(argv)
-    report = args.report or args.out / "results.md"
-    plan = Plan(jobs.Store(args.out, args.data_dir, args.workers), report.parent / "figures")
-    plan.graphs = [name for name in args.names if name in GRAPHS] or (
-        QUICK_GRAPHS if args.quick else None
-    )
-    chosen = [name for name in args.names if name in SECTIONS] or (
-        QUICK_SECTIONS if args.quick else SECTIONS
-    )
-    if importlib.util.find_spec("torch_geometric"):
-        plan.peers = ("CCA-SSG", "GCN") if args.quick or args.tiny else list(PEER_RUNS)
-    else:
-        print('the peers are not measured: pip install ".[bench]"')
-    if args.quick:
-        plan.most_runs = 3
-    if args.tiny:
-        plan.most_runs, plan.stand_in, plan.overrides = 1, jobs.TINY, {"steps": 2}
+    named = [name for name in args.names if name in SECTIONS]
+    sections = [SECTIONS[name] for name in named or (QUICK_SECTIONS if args.quick else SECTIONS)]
     with evaluation.plain_errors():
-        for _ in range(
-            0 if args.report_only else 2
-        ):  # a few jobs depend on what the first ones chose
-            for name in chosen:
-                SECTIONS[name](plan)
-            plan.store.run(sorted(plan.asked, key=lambda job: job.run % jobs.TUNING_SEEDS))
+        plan = make_plan(args)
+
+        def write() -> list[str]:
+            return [paragraph for section in sections for paragraph in section(plan)]
+
+        for _ in range(2):  # a few jobs depend on what the first ones chose
+            write()
+            if not args.report_only:  # every cell's first run, then every cell's second...
+                plan.store.run(sorted(plan.asked, key=lambda job: job.run % TUNING_SEEDS))
         plan.drawing = True
-        parts = [SECTIONS[name](plan) for name in chosen]
-    flags = "".join(
-        f" {flag}" for flag in [*args.names, *["--quick"] * args.quick, *["--tiny"] * args.tiny]
-    )
-    versions = ", ".join(" ".join(pair) for pair in train.versions().items())
-    parts.insert(0, INTRODUCTION.format(flags=flags, versions=versions, runs=plan.most_runs))
-    if plan.store.missing:
-        parts.insert(
-            1, f"Not measured, for lack of files: {', '.join(sorted(plan.store.missing))}."
-        )
-    report.parent.mkdir(parents=True, exist_ok=True)
-    report.write_text(re.sub(r"\n{3,}", "\n\n", "\n\n".join(parts)) + "\n", encoding="utf-8")
-    print(f"wrote {report}")
+        body = write()
+        report.save(args.report, [*introduction(plan, args), *body])
 
 
 if __name__ == "__main__":

@@ -12,7 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from experiments import jobs
+import eval as evaluation
+from experiments import store
+from experiments.jobs import TUNING_SEEDS, Job
 
 SPACES: dict[str, dict[str, list[Any]]] = {
     "ampgcl": {
@@ -40,41 +42,37 @@ SPACES: dict[str, dict[str, list[Any]]] = {
 ROUNDS = ((1.0, 1), (0.25, 3), (0.08, 6))  # share of the candidates, seeds
 
 
+def search(results: store.Store, dataset: str, method: str, count: int) -> None:
+    rng, space = random.Random(0), SPACES[method].items()
+    candidates = [{}, *({name: rng.choice(values) for name, values in space} for _ in range(count))]
+    for share, seeds in ROUNDS:
+        candidates = candidates[: max(1, round(share * (count + 1)))]
+        runs = range(TUNING_SEEDS, TUNING_SEEDS + seeds)
+        trials = [
+            [Job(dataset, method, r, {"preset": "auto", **c}) for r in runs] for c in candidates
+        ]
+        results.run([job for jobs in trials for job in jobs])
+        means = [np.mean([r["validation"] for r in map(results.get, jobs) if r]) for jobs in trials]
+        ranked = sorted(zip(means, candidates, strict=True), key=lambda pair: -pair[0])
+        candidates = [overrides for _, overrides in ranked]
+    for mean, overrides in ranked:
+        print(f"validation {mean:.2f}  {overrides}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset", choices=("cora", "citeseer", "pubmed", "wikics"))
     parser.add_argument("--method", choices=SPACES, default="ampgcl")
     parser.add_argument("--candidates", type=int, help="default: 48, or 16 for mvugrl")
-    jobs.add_arguments(parser, "runs/tuning")
+    store.add_folders(parser, "runs/tuning")
+    store.add_workers(parser)
     args = parser.parse_args()
-    args.candidates = args.candidates or (48 if args.method == "ampgcl" else 16)
-    store, rng = jobs.Store(args.out, args.data_dir, args.workers), random.Random(0)
-    if not store.graph(args.dataset):
-        raise SystemExit(1)
-    space = SPACES[args.method].items()
-    candidates = [
-        {},
-        *({name: rng.choice(values) for name, values in space} for _ in range(args.candidates)),
-    ]
-
-    def trials(overrides: dict[str, Any], seeds: int) -> list[jobs.Job]:
-        runs = range(jobs.TUNING_SEEDS, jobs.TUNING_SEEDS + seeds)
-        return [
-            jobs.Job(args.dataset, args.method, run, {"preset": "auto", **overrides})
-            for run in runs
-        ]
-
-    for share, seeds in ROUNDS:
-        candidates = candidates[: max(1, round(share * (args.candidates + 1)))]
-        store.run([job for overrides in candidates for job in trials(overrides, seeds)])
-        means = [
-            np.mean(store.values(trials(overrides, seeds), "validation"))
-            for overrides in candidates
-        ]
-        ranked = sorted(zip(means, candidates, strict=True), key=lambda pair: -pair[0])
-        candidates = [overrides for _, overrides in ranked]
-    for mean, overrides in ranked:
-        print(f"validation {mean:.2f}  {overrides}")
+    with evaluation.plain_errors():
+        results = store.Store(args.out, args.data_dir, args.workers)
+        if not results.graph(args.dataset):
+            raise SystemExit(1)
+        count = args.candidates or (48 if args.method == "ampgcl" else 16)
+        search(results, args.dataset, args.method, count)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,15 @@
 import logging
 
+import numpy as np
 import pytest
 
 import ampgcl
 import data
 import eval as evaluation
-from experiments import jobs, measure, reproduce, tune
-from experiments.peer_settings import CORA
+import train
+from ampgcl import AMPGCL
+from experiments import jobs, measure, report, reproduce, store, tune
+from experiments.peer_settings import PEERS
 from experiments.sections import SECTIONS
 
 
@@ -41,23 +44,64 @@ def test_a_dataset_that_cannot_be_had_is_listed(tmp_path, monkeypatch):
     assert "Not measured, for lack of files: texas" in (tmp_path / "results.md").read_text("utf-8")
 
 
-def test_a_changed_setting_is_never_served_from_an_old_result(tmp_path, monkeypatch):
-    store, job = jobs.Store(tmp_path, tmp_path), jobs.Job(jobs.TINY, "ampgcl", 1)
-    store.records(job.graph)[job.key] = {"recipe": job.recipe()}
-    assert store.get(job)
-    monkeypatch.setattr(ampgcl.AMPGCL, "choose_settings", staticmethod(lambda graph: {"k": 3}))
-    assert store.get(job) is None
+def only_for_measurements(graph):
+    return ampgcl.choose_settings(graph) | ({} if graph.counts else {"k": 3})
+
+
+@pytest.mark.parametrize(
+    ("params", "change"),
+    [
+        (
+            {},
+            lambda patch: patch.setattr(
+                AMPGCL, "choose_settings", staticmethod(only_for_measurements)
+            ),
+        ),
+        ({}, lambda patch: patch.setitem(train.TUNED["ampgcl", "cora"], "gcn_pace", 0.05)),
+        ({}, lambda patch: patch.setattr(evaluation, "STRENGTHS", (1,))),
+        ({"preset": "paper"}, lambda patch: patch.setitem(ampgcl.PAPER, "tau", 2.0)),
+        ({"ablation": "v6"}, lambda patch: patch.setitem(ampgcl.ABLATIONS["v6"], "dim", 384)),
+    ],
+)
+def test_a_changed_setting_is_never_served_from_an_old_result(
+    tmp_path, monkeypatch, params, change
+):
+    job = jobs.Job("cora", "ampgcl", 1, params)
+    store.Store(tmp_path, tmp_path).put(job, {"main": 50})
+    results = store.Store(tmp_path, tmp_path)
+    assert results.get(job)["main"] == 50
+    change(monkeypatch)
+    assert results.get(job) is None
+
+
+@pytest.mark.parametrize(
+    ("margins", "outcome"),
+    [
+        ([1, 2, np.nan], "It held."),
+        ([1, 0, -1], "It held in only 1 of 3 cases."),
+        ([-1], "It did not hold."),
+        ([np.nan], "Not measured."),
+    ],
+)
+def test_verdicts(margins, outcome):
+    assert outcome in report.verdict("it is so", margins, "")
+
+
+def test_gains_pair_runs_by_seed():
+    scores = ({0: 10, 2: 31}, {1: 20, 2: 30})
+    after, before = (report.Cell({r: {"main": v} for r, v in s.items()}, 3) for s in scores)
+    assert after.over(before) == "+1.0 (1)"
 
 
 @pytest.mark.parametrize("method", tune.SPACES)
 def test_tuning_runs_never_score_test_nodes(tmp_path, monkeypatch, method):
     monkeypatch.setattr(evaluation, "score", None)
     params = {name: values[0] for name, values in tune.SPACES[method].items()} | {"steps": 1}
-    record = jobs.execute(jobs.Job(jobs.TINY, method, jobs.TUNING_SEEDS, params), tmp_path)
+    record = jobs.execute(jobs.Job(reproduce.TINY, method, jobs.TUNING_SEEDS, params), tmp_path)
     assert set(record) == {"validation", "width"}
 
 
-@pytest.mark.parametrize("name", CORA)
+@pytest.mark.parametrize("name", PEERS)
 def test_each_peer_lowers_its_loss(graph, name):
     pytest.importorskip("torch_geometric")
     from experiments import peers

@@ -1,0 +1,182 @@
+"""AMPGCL's Tables 1 to 4 and Figure 7: the datasets, and how well their nodes are classified."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy.stats import ttest_ind
+
+import data
+import train
+from eval import HEADINGS
+from experiments import figures, printed
+from experiments.jobs import CONTROLS, FALSE_POSITIVE_RATES
+from experiments.printed import GRAPHS
+from experiments.report import PAPER, Cell, Paragraphs, Plan, mean, number, signed, table, verdict
+
+WEBKB = dict.fromkeys(("cornell", "texas", "wisconsin"), 10)
+PEER_RUNS = {  # as many as finish in minutes
+    "CCA-SSG": WEBKB | {"cora": 10, "citeseer": 10, "actor": 3},
+    "GCN": WEBKB | {"cora": 10, "citeseer": 10, "actor": 3},
+    "DGI": WEBKB | {"cora": 10, "citeseer": 3},
+    "GRACE": WEBKB | {"cora": 3, "citeseer": 3},
+    "ASP": WEBKB | {"cora": 3},
+}
+LONG_RUNS = WEBKB | {"cora": 3, "citeseer": 3}  # of `paper`, for the paper's number of epochs
+
+
+def statistics(plan: Plan) -> Paragraphs:
+    def counts(name: str) -> list[str]:
+        graph = plan.store.graph(plan.stand_in or name)
+        if graph is None or graph.x is None:
+            return ["–"] * 5
+        (nodes, features), classes = graph.x.shape, len(data.classes(graph.require_labels()))
+        sizes = (nodes, graph.adjacency.nnz // 2, features, classes)
+        return [*(f"{size:,}" for size in sizes), f"{graph.homophily():.2f}"]
+
+    rows = [[name, *counts(name)] for name in data.DATASETS if plan.drawing and plan.wants(name)]
+    yield "## Datasets (Table 1)"
+    yield table(["graph", "nodes", "edges", "features", "classes", "homophily"], rows)
+    yield """Edges are undirected, without self-loops or repeats, so the four heterophilous graphs
+        have fewer than the paper prints. Its homophily of 0.31 for Cornell is that of the file
+        before its correction in July 2022."""
+
+
+def peer(plan: Plan, graph: str, name: str) -> Cell:
+    return plan.cell(graph, name, PEER_RUNS[name].get(graph, 0))
+
+
+def steps_for(plan: Plan, graph: str, epochs: int) -> int:
+    """The steps in which `paper` sees each node this often."""
+    found = plan.wants(graph) and plan.store.graph(plan.stand_in or graph)
+    batch = train.make_model("ampgcl", graph, "paper").resolve_settings().batch_size
+    return math.ceil(epochs * max(1, found.adjacency.shape[0] / batch)) if found else 0
+
+
+def p_value(ours: Cell, theirs: Cell) -> float:
+    """Welch's one-sided test that our mean is higher."""
+    a, b = ours.values(), theirs.values()
+    if len(a) < 2 or not b:
+        return np.nan
+    with warnings.catch_warnings():  # a control on a fixed split has one score and no variance
+        warnings.simplefilter("ignore", RuntimeWarning)
+        return ttest_ind(a, b if b[1:] else 2 * b, equal_var=False, alternative="greater").pvalue
+
+
+def accuracy(plan: Plan) -> Paragraphs:
+    def row(method: str = "ampgcl", **params: Any) -> dict[str, Cell]:
+        return {graph: plan.cell(graph, method, **params) for graph in GRAPHS}
+
+    def long(graph: str) -> Cell:
+        runs = 0 if plan.brief else LONG_RUNS.get(graph, 0)
+        return plan.cell(graph, runs=runs, steps=runs and steps_for(plan, graph, 200), **PAPER)
+
+    default, paper = row(), row(**PAPER)
+    auto = {g: plan.cell(g, preset="auto") for g in GRAPHS if ("ampgcl", g) in train.TUNED}
+    rivals = {name: row(name) for name in CONTROLS}
+    rivals |= {name: {g: peer(plan, g, name) for g in GRAPHS} for name in PEER_RUNS}
+    cells = {
+        "**AMPGCL, default**": default,
+        "AMPGCL, `auto`": default | auto,
+        "AMPGCL, untrained": row(steps=0),
+        "AMPGCL, `paper`": paper,
+        "AMPGCL, `paper`, 200 epochs": {graph: long(graph) for graph in GRAPHS},
+        **rivals,
+    }
+    best = {g: max(rivals, key=lambda name: np.nan_to_num(rivals[name][g].mean())) for g in GRAPHS}
+    runner_up = {graph: rivals[best[graph]][graph] for graph in GRAPHS}
+    p_default, p_paper = ([p_value(c[g], runner_up[g]) for g in GRAPHS] for c in (default, paper))
+    rows = [[title, *(by_graph[g].text() for g in GRAPHS)] for title, by_graph in cells.items()]
+    rows += [
+        ["AMPGCL as printed", *(f"{train.PRINTED_ACCURACY[graph]:.2f}" for graph in GRAPHS)],
+        ["best peer or control", *(best[g] if runner_up[g].records else "–" for g in GRAPHS)],
+        ["p of the default against it", *(number(p, ".2g") for p in p_default)],
+        ["p of `paper` against it", *(number(p, ".2g") for p in p_paper)],
+    ]
+    yield "## Accuracy (Tables 2 and 3)"
+    yield """The default is `tuned` on Cora and Citeseer, and `auto` elsewhere. Untrained is the
+        default with `--steps 0`. `paper` stops at 100 steps; the row below it trains for as long
+        as the paper does. GCN is supervised. The p-values are from Welch's one-sided t-test. Peers
+        ran where they finish in minutes, and [the benchmark](benchmark.md) has single runs of
+        CCA-SSG on Computers and CS."""
+    yield table(["", *GRAPHS], rows)
+
+    def count(margins: list[float]) -> str:
+        return f"{sum(margin > 0 for margin in margins)} of {np.isfinite(margins).sum()} graphs"
+
+    def over(ours: dict[str, Cell], bars: dict[str, Cell]) -> list[float]:
+        return [ours[graph].mean() - bars[graph].mean() for graph in GRAPHS]
+
+    def over_printed(ours: dict[str, Cell]) -> list[float]:
+        return [ours[graph].mean() - train.PRINTED_ACCURACY[graph] for graph in GRAPHS]
+
+    yield verdict(
+        "it reaches the printed accuracy",
+        over_printed(paper),
+        f"The default does on {count(over_printed(default))}.",
+    )
+    yield verdict(
+        "it beats every baseline",
+        over(paper, runner_up),
+        f"""The baselines here are the peers and the controls. The default does on
+        {count(over(default, runner_up))}.""",
+    )
+    yield verdict(
+        "its lead is significant at p < 0.05",
+        [0.05 - p for p in p_paper],
+        f"The default's is on {count([0.05 - p for p in p_default])}.",
+    )
+    yield verdict(
+        "it beats ASP",
+        over(paper, rivals["ASP"]),
+        f"The default does on {count(over(default, rivals['ASP']))}.",
+    )
+    best_peer = [max(np.nan_to_num(rivals[name][g].mean()) for name in PEER_RUNS) for g in GRAPHS]
+    leads = {g: paper[g].mean() - bar for g, bar in zip(GRAPHS, best_peer, strict=True) if bar}
+    unlike = mean([lead for graph, lead in leads.items() if graph in train.HETEROPHILOUS])
+    alike = mean([lead for graph, lead in leads.items() if graph not in train.HETEROPHILOUS])
+    yield verdict(
+        "it gains more on heterophilous graphs",
+        [unlike - alike],
+        f"Its mean lead on the best peer is {signed(unlike)} there, and {signed(alike)} elsewhere.",
+    )
+    yield "The paper's baselines, **quoted** from its tables and not measured here:"
+    quoted = [[name, *(f"{v:.2f}" for v in values)] for name, values in printed.BASELINES.items()]
+    yield table(["quoted", *GRAPHS], quoted)
+
+
+def metrics(plan: Plan) -> Paragraphs:
+    rows, leads = [], []
+    for graph, as_printed in printed.TABLE_4.items():
+        ours = {"AMPGCL, default": plan.cell(graph), "AMPGCL, `paper`": plan.cell(graph, **PAPER)}
+        peers = {name: cell for name in PEER_RUNS if (cell := peer(plan, graph, name)).records}
+        rows += [[graph, name, *map(cell.text, HEADINGS)] for name, cell in (ours | peers).items()]
+        rows.append([graph, "AMPGCL as printed", *(f"{v:.2f}" for v in as_printed), "", "", ""])
+        for metric in list(HEADINGS)[:4]:
+            best = max((cell.mean(metric) for cell in peers.values()), default=np.nan)
+            leads.append(ours["AMPGCL, `paper`"].mean(metric) - best)
+    yield "## Precision, recall, F1 and ROC (Table 4, Figure 7)"
+    yield "Macro averages. NMI and ARI are of k-means on the test nodes."
+    yield table(["graph", "method", *HEADINGS.values()], rows)
+    yield verdict(
+        "it has the best accuracy, precision, recall and F1 in most cases",
+        [mean([lead > 0 for lead in leads if not np.isnan(lead)]) - 0.5],
+        f"It leads the peers in {sum(lead > 0 for lead in leads)} of those {len(leads)}.",
+    )
+
+    shown = {
+        "AMPGCL, default": ("ampgcl", {}),
+        "AMPGCL, paper": ("ampgcl", PAPER),
+        "GCN": ("GCN", {}),
+    }
+    curves, areas = {}, []
+    for label, (method, params) in shown.items():
+        areas.append(plan.cell("cora", method, **params).mean("auc"))
+        if rates := plan.cell("cora", method, 1, keep="roc", **params).first("roc"):
+            curves[label] = (FALSE_POSITIVE_RATES, rates)
+    axis = dict(xlabel="false-positive rate", ylabel="true-positive rate", ylim=(0.5, 1.01))
+    yield figures.lines(plan, "roc", {"Cora, mean over classes, first run": (curves, axis)})
+    yield verdict(
+        "its AUC on Cora is above GCN's", [areas[1] - areas[2]], "The table has the areas."
+    )
