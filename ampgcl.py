@@ -12,8 +12,6 @@ it a tool, and can wait: it checks and scales what a user brings, and fits, save
 Shapes: n nodes, F feature columns, B nodes in a batch, T tokens, d* token width, d encoder width.
 """
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import functools
@@ -43,7 +41,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 FORMAT_VERSION = 1  # of saved models
 CHUNK = 1024  # nodes encoded at once
-KNN = -1  # among hop numbers, stands for one step over the kNN graph
+KNN = -1  # among hop numbers, one step over the kNN graph; as a token it comes last
 
 Matrix = Any  # a NumPy array or a SciPy CSR array
 Device = torch.device | str
@@ -253,7 +251,7 @@ class SparseMatrix:
         self.matrix, self.tensor = matrix, to_tensor(matrix).to(device)
 
     @functools.cached_property
-    def transposed(self) -> SparseMatrix:
+    def transposed(self) -> "SparseMatrix":
         return SparseMatrix(self.matrix.T, self.tensor.device)
 
     def __matmul__(self, dense: Tensor) -> Tensor:
@@ -465,7 +463,11 @@ def feature_topology_loss(predictor: nn.Module, z1: Tensor, z4: Tensor, target: 
 
 
 class Network(nn.Module):
-    """The paper's Figure 3: two encoders, four embeddings, four losses."""
+    """The paper's Figure 3: two encoders, four embeddings, four losses.
+
+    Z2 and Z3 come from the original graph. Z1 adds the topology view to Z2, and Z4 the feature
+    view to Z3.
+    """
 
     use_streams = True  # on CUDA
 
@@ -949,7 +951,7 @@ class Estimator:
         names = ["preset", "ablation", "seed", "device", *self.Settings.__dataclass_fields__]
         return {name: getattr(self, name) for name in names}
 
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **params: Any) -> "Self":
         for name in params:
             require_among(name, list(self.get_params()), "setting")
         vars(self).update(params)
@@ -987,7 +989,7 @@ class Estimator:
         knn: Any = None,
         group: Any = None,
         progress: Progress | None = None,
-    ) -> Self:
+    ) -> "Self":
         """Learn from features `x` (or None) and `edges`. The result is kept as `embedding_`.
 
         `knn` is a graph to use instead of the kNN search. Every worker of a torch.distributed
@@ -1051,7 +1053,7 @@ class Estimator:
 
     @classmethod
     @isolated()
-    def load(cls, path: str | os.PathLike, device: Device | None = None) -> Self:
+    def load(cls, path: str | os.PathLike, device: Device | None = None) -> "Self":
         """Open a saved model. Nothing but primitives and tensors is unpickled."""
         saved = read_model(path)
         if saved["method"] not in (base.__name__ for base in cls.__mro__):
@@ -1063,7 +1065,7 @@ class Estimator:
 
     def _set_fitted(
         self, network: Any, columns: int, frozen: Any, history: Any, metadata: Any
-    ) -> Self:
+    ) -> "Self":
         self.network_, self.settings_, self._columns = network, network.settings, columns
         self.frozen_, self.n_features_in_ = Frozen(frozen), int(frozen["columns"])
         self.history_, self.metadata_ = history, metadata

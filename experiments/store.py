@@ -1,16 +1,18 @@
 """Results on disk, so that a long experiment can be stopped and resumed."""
 
 import argparse
+import collections
 import concurrent.futures
 import functools
 import json
 import multiprocessing
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
@@ -44,6 +46,18 @@ def add_workers(parser: argparse.ArgumentParser) -> None:
 def use_threads(count: int) -> None:
     torch.set_num_threads(count)
     threadpool_limits(count)
+
+
+def timed(job: Job, data_dir: Path) -> tuple[Record, float]:
+    started = time.perf_counter()
+    return execute(job, data_dir), time.perf_counter() - started
+
+
+def seconds_needed(jobs: Iterable[Job], spent: dict[tuple[str, str], list[float]]) -> float:
+    """A job takes as long as its method did on its graph, or else as long as a typical one."""
+    usual = {kind: np.mean(seconds) for kind, seconds in spent.items()}
+    typical = np.mean(list(usual.values()))
+    return float(sum(usual.get((job.graph, job.method), typical) for job in jobs))
 
 
 class Store:
@@ -81,14 +95,17 @@ class Store:
         lacking = {(job.graph, job.key): job for job in jobs if not self.get(job)}
         found = {name for name in dict.fromkeys(graph for graph, _ in lacking) if self.graph(name)}
         todo = [job for job in lacking.values() if job.graph in found]
-        threads, started = max(1, torch.get_num_threads() // self.workers), time.time()
+        threads = max(1, torch.get_num_threads() // self.workers)
         spawn = multiprocessing.get_context("spawn")
         pool = concurrent.futures.ProcessPoolExecutor(self.workers, spawn, use_threads, (threads,))
+        spent = collections.defaultdict(list)
         try:
-            futures = {pool.submit(execute, job, self.data_dir): job for job in todo}
-            for done, future in enumerate(concurrent.futures.as_completed(futures), start=1):
-                self.put(job := futures[future], future.result())
-                left = (time.time() - started) / done * (len(todo) - done) / 60
+            pending = {pool.submit(timed, job, self.data_dir): job for job in todo}
+            for done, future in enumerate(concurrent.futures.as_completed(pending), start=1):
+                job, (record, seconds) = pending.pop(future), future.result()
+                self.put(job, record)
+                spent[job.graph, job.method].append(seconds)
+                left = seconds_needed(pending.values(), spent) / self.workers / 60
                 line = f"[{done}/{len(todo)}, about {left:.0f} min left] {job.graph}: {job.key}"
                 print(line[:120], file=sys.stderr, flush=True)
         finally:
