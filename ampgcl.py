@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 FORMAT_VERSION = 1  # of saved models
 CHUNK = 1024  # nodes encoded at once
-KNN = -1  # among hop numbers, one step over the kNN graph; as a token it comes last
+KNN = -1  # among hop numbers, stands for one step over the kNN graph
 
 Matrix = Any  # a NumPy array or a SciPy CSR array
 Device = torch.device | str
@@ -52,9 +52,10 @@ log = logging.getLogger("ampgcl")
 # ---------------------------------------------------------------------------------------- settings
 
 
-def setting(default: Any, help: str, low: float = 0, high: float = math.inf, of: Any = ()) -> Any:
-    """A field that carries what its check and its command-line flag need."""
-    return dataclasses.field(default=default, metadata=dict(help=help, low=low, high=high, of=of))
+def setting(default: Any, help: str, low: float = 0, high: float = np.inf, among: Any = ()) -> Any:
+    """A field that carries what its check and its flag need: a range, or a string's choices."""
+    rules = dict(help=help, low=low, high=high, among=among)
+    return dataclasses.field(default=default, metadata=rules)
 
 
 @dataclasses.dataclass
@@ -89,13 +90,13 @@ class Settings(SharedSettings):
     hops: int = setting(3, "hops in the topology view, h (Eq. 5)")
     local_hops: int = setting(1, "hops in the original graph's short sequence (Eq. 9)")
     unit_tokens: bool = setting(True, "centre each stored hop and even out its row lengths")
-    topology_encoder: str = setting("transformer", "encoder of Z1 and Z2", of=ENCODERS)
+    topology_encoder: str = setting("transformer", "encoder of Z1 and Z2", among=ENCODERS)
     token_dim: int = setting(128, "width of a hop token, d* (Eq. 6)", low=2)
     heads: int = setting(2, "attention heads", low=1)
     layers: int = setting(1, "Transformer layers (Eq. 7)", low=1)
-    feature_encoder: str = setting("gcn", "encoder of Z3 and Z4", of=ENCODERS)
-    activation: str = setting("linear", "the GCN's activation", of=("linear", "relu"))
-    orthogonal: bool = setting(True, "start the GCN's weight as a rotation, which loses nothing")
+    feature_encoder: str = setting("gcn", "encoder of Z3 and Z4", among=ENCODERS)
+    activation: str = setting("linear", "the GCN's activation", among=("linear", "relu"))
+    orthogonal: bool = setting(True, "start the GCN's weight as a rotation of the leading columns")
     dropout: float = setting(0.0, "share of the feature columns masked in a step", high=1)
     centre: bool = setting(True, "centre each embedding over the batch before the losses")
     view_weight: float = setting(1.0, "weight of the topology and feature losses (Eq. 14, 16)")
@@ -126,7 +127,7 @@ PAPER = dict(
 
 ABLATIONS: dict[str, dict[str, Any]] = {  # Section 5.3
     "v1": dict(feature_encoder="none", own_weight=0.0),
-    "v2": dict(topology_encoder="none"),
+    "v2": dict(topology_encoder="none", neighbour_weight=0.0),
     "v3": dict(view_weight=0.0, ft_weight=0.0, neighbour_weight=0.0),
     "v4": dict(topology_encoder="gcn"),
     "v5": dict(feature_encoder="transformer"),
@@ -138,7 +139,7 @@ class Measures(NamedTuple):
     """All that `auto` knows of a graph."""
 
     nodes: int
-    columns: int
+    columns: int  # F
     degree: float  # on average
     agreement: float  # of neighbours' features; see `edge_agreement`
     counts: bool = True  # whether most columns are counts, not measurements; see `rescale`
@@ -159,6 +160,8 @@ def choose_settings(graph: Measures) -> dict[str, Any]:
     gcn_pace = 0.3 * 0.2**trust * evidence
     if not graph.counts:  # measurements are noisy: neighbours that are not alike only blur them
         own_weight, knn_weight, gcn_pace = own_weight * max(1, 3 - 10 * trust), 0.0, 0.02
+    # However small the graph, neighbours that clearly agree are not drowned out.
+    own_weight = min(own_weight, 0.7 / max(graph.agreement, 0.01) ** 0.5)
     return dict(
         smoothing=max(1, round(reach * trust)),
         own_weight=round(own_weight, 2),
@@ -228,7 +231,7 @@ def most_similar(rows: Matrix, pool: Matrix, count: int) -> tuple[np.ndarray, np
     return highest, places
 
 
-def knn_graph(x: Matrix, k: int, exact: int = 8192, frozen: Frozen | None = None) -> sp.csr_array:
+def knn_graph(x: Matrix, k: int, exact: int = 2**31, frozen: Frozen | None = None) -> sp.csr_array:
     """Each row's k most similar other rows, if the cosine is positive, Eq. 4.
 
     Above `exact` rows, each looks only among those near its k-means cell.
@@ -279,14 +282,14 @@ class Hops:
 
     def __init__(self, x: Matrix, inputs: Inputs, stored: Sequence[int], device: Device):
         self.columns, self.frozen = x.shape[1], inputs.frozen
-        self.everyone = torch.arange(x.shape[0], device=device)
+        self.all_nodes = torch.arange(x.shape[0], device=device)
         self.adjacency = SparseMatrix(gcn_normalize(inputs.adjacency), device)
         self.knn = SparseMatrix(gcn_normalize(inputs.knn.maximum(inputs.knn.T)), device)
         require_memory(4 * len(stored) * math.prod(x.shape), f"storing hops of shape {x.shape}")
         x = densify(x) if stored else x
         self.x = SparseMatrix(x, device) if sp.issparse(x) else to_tensor(x).to(device)
         self.stored = self.propagate(self.x, stored) if stored else {}
-        self.chunk = CHUNK if stored else len(self.everyone)  # else a chunk costs the whole graph
+        self.chunk = CHUNK if stored else len(self.all_nodes)  # else a chunk costs the whole graph
 
     def propagate(self, z: Any, hops: Sequence[int]) -> dict[int, Tensor]:
         reached = {0: z, KNN: self.knn @ z} if KNN in hops else {0: z}
@@ -305,11 +308,11 @@ class Hops:
         return rows @ weight if self.stored else rows
 
     def in_chunks(self, encode: Encode) -> Tensor:
-        """encode(everyone), a chunk at a time."""
-        for start in range(0, len(self.everyone), self.chunk):
-            rows = encode(self.everyone[start : start + self.chunk])
+        """Encode every node, a chunk at a time."""
+        for start in range(0, len(self.all_nodes), self.chunk):
+            rows = encode(self.all_nodes[start : start + self.chunk])
             if start == 0:
-                z = rows.new_empty(len(self.everyone), *rows.shape[1:])
+                z = rows.new_empty(len(self.all_nodes), *rows.shape[1:])
             z[start : start + self.chunk] = rows
         return z
 
@@ -333,7 +336,7 @@ class Views(Hops):
             for hop, tokens in self.stored.items():
                 self.frozen.normalise_(f"hop {hop}", tokens)
         if s.activation != "linear":  # such a GCN works on the whole graph
-            self.chunk = len(self.everyone)
+            self.chunk = len(self.all_nodes)
 
     def tokens(self, nodes: Tensor, hops: Sequence[int], weight: Tensor, training: bool) -> Tensor:
         """`project`, with dropout and noise in training."""
@@ -381,7 +384,8 @@ class HTransformer(nn.Module):
     def forward(self, views: Views, nodes: Tensor, *depths: int) -> list[Tensor]:
         hops = [*range(max(0, *depths) + 1)] + ([KNN] if KNN in depths else [])
         tokens = views.tokens(nodes, hops, self.weight, self.training)  # (B, T, d*)  Eq. 5-6
-        sequences = [tokens[:, [0, KNN]] if h == KNN else tokens[:, : h + 1] for h in depths]
+        # The kNN sequence is the first token and the last: the node, and its kNN neighbours.
+        sequences = [tokens[:, [0, -1]] if h == KNN else tokens[:, : h + 1] for h in depths]
         return [self.encode(sequence) for sequence in sequences]
 
 
@@ -409,7 +413,7 @@ class GCN(nn.Module):
     def convolve(self, views: Views, nodes: Tensor, depth: int) -> Tensor:
         if depth <= 1:
             return views.tokens(nodes, [depth], self.weight, self.training)[:, 0].relu()  # Eq. 10
-        z = self.convolve(views, views.everyone, 1)  # (n, d)
+        z = self.convolve(views, views.all_nodes, 1)  # (n, d)
         for layer in list(self.layers)[: depth - 1]:
             z = (views.adjacency @ layer(z)).relu()  # (n, d)  Eq. 12
         return z[nodes]
@@ -505,13 +509,14 @@ class Network(nn.Module):
     def losses(self, views: Views, nodes: Tensor, group: Any = None) -> dict[str, Tensor]:
         """The terms of Eq. 23, weighted."""
         s, stacked = self.settings, across_workers(functools.partial(self, views), nodes, group)
-        z = (stacked - stacked.mean(dim=0) if s.centre else stacked).unbind(1)  # Z1, Z2, Z4, Z3
-        losses = {
-            view: s.view_weight * info_nce(z[2 * i], z[2 * i + 1], s.tau)  # Eq. 14, 16
-            for i, view in enumerate(self.encoders)
-        }
+        z, losses = list((stacked - stacked.mean(dim=0) if s.centre else stacked).unbind(1)), {}
+        if "topology" in self.encoders:
+            z1, z2, *z = z
+            losses["topology"] = s.view_weight * info_nce(z1, z2, s.tau)  # Eq. 14
+        if "feature" in self.encoders:
+            z4, z3, *neighbour = z
+            losses["feature"] = s.view_weight * info_nce(z4, z3, s.tau)  # Eq. 16
         if len(self.encoders) == 2:
-            z1, z2, z4, z3, *neighbour = z
             losses["node"] = info_nce(z2, z3, s.tau)  # Eq. 18
             overlap = feature_topology_loss(self.predictor, z1, z4, views.jaccard[nodes])
             losses["feature-topology"] = s.ft_weight * overlap
@@ -565,7 +570,7 @@ def train(
     network: Any, views: Hops, seed: int = 0, group: Any = None, progress: Progress | None = None
 ) -> dict[str, list[float]]:
     """Minimise the sum of `network.losses` over random batches. Returns each term's history."""
-    s, rng, nodes = network.settings, np.random.default_rng(seed), len(views.everyone)
+    s, rng, nodes = network.settings, np.random.default_rng(seed), len(views.all_nodes)
     batches = np.array([rng.choice(nodes, min(s.batch_size, nodes), False) for _ in range(s.steps)])
     slow = network.gcn_parameters()
     rest = [p for p in network.parameters() if p not in set(slow)]
@@ -573,7 +578,7 @@ def train(
     optimiser = torch.optim.Adam(groups, s.lr, fused=True)
     history: dict[str, list[Tensor]] = {}
     network.train()
-    for step, batch in enumerate(torch.from_numpy(batches).to(views.everyone.device), start=1):
+    for step, batch in enumerate(torch.from_numpy(batches).to(views.all_nodes.device), start=1):
         optimiser.zero_grad()
         losses = network.losses(views, batch, group)
         loss = torch.stack(list(losses.values())).sum()  # Eq. 23
@@ -598,7 +603,7 @@ def train(
 def as_setting(value: Any, field: dataclasses.Field) -> Any:
     """The value as its default's type, if `setting` allows it."""
     kind: Any = type(field.default)
-    low, high, choices = (field.metadata[name] for name in ("low", "high", "of"))
+    low, high, choices = (field.metadata[name] for name in ("low", "high", "among"))
     if kind in (bool, str):
         allowed = choices or (False, True)
         valid, expected = value in allowed, f"one of {allowed}"
@@ -770,7 +775,8 @@ def rescale(x: Matrix, frozen: Frozen) -> tuple[Matrix, np.ndarray]:
     # A measurement weighs as much as one count in a typical row.
     per_row = frozen.once("counts per row", lambda: max(counts.nnz / nodes, 1)).item()
     parts = sp.hstack([unit_rows(counts), sp.csr_array(values / per_row**0.5)], "csr", np.float32)
-    return sp.csr_array(parts[:, np.argsort(np.argsort(measured, kind="stable"))]), totals
+    original_order = np.argsort(np.argsort(measured, kind="stable"))
+    return sp.csr_array(parts[:, original_order]), totals
 
 
 def principal_components(x: Matrix, rank: int, frozen: Frozen, name: str = "features") -> Tensor:
@@ -789,9 +795,9 @@ def principal_components(x: Matrix, rank: int, frozen: Frozen, name: str = "feat
             for _ in range(2):
                 basis = torch.linalg.qr(columns @ project(basis))[0].contiguous()
         scores = project(basis)
-        variance, rotation = torch.linalg.eigh((scores.T @ scores).double() / len(scores))
+        variance, directions = torch.linalg.eigh((scores.T @ scores).double() / len(scores))
         length = (variance[-rank:].sum() + 1e-10).sqrt()
-        return basis @ (rotation.flip(1)[:, :rank] / length).float()
+        return basis @ (directions.flip(1)[:, :rank] / length).float()
 
     return project(frozen.once(f"{name} axes", axes))
 
@@ -815,7 +821,7 @@ def edge_agreement(components: np.ndarray, adjacency: sp.csr_array) -> float:
 
 
 def measure(inputs: Inputs) -> Measures:
-    (nodes, columns), z = inputs.x.shape, inputs.x
+    (nodes, columns), z = inputs.scaled.shape, inputs.x
     if z is inputs.scaled:
         z = principal_components(z, 128, Frozen()).numpy()
     agreement = edge_agreement(z[:, : min(128, nodes // 2 + 1)], inputs.adjacency)
@@ -836,7 +842,7 @@ def search_cells(x: Matrix, frozen: Frozen) -> Iterator[tuple[np.ndarray, np.nda
         return centres
 
     cosines, cells = most_similar(x, frozen.once("cell centres", k_means).numpy(), 6)
-    order = np.argsort(cells - cosines.astype("f8") / 4, axis=None)  # by cell, then by nearness
+    order = np.argsort(cells - cosines.astype("f8") / 4, axis=None)  # by cell, the nearest first
     for entries in np.split(order, np.flatnonzero(np.diff(cells.ravel()[order])) + 1):
         rows, rank = np.divmod(entries, cells.shape[1])
         yield rows[rank == 0], rows[:8192]  # the cap keeps a crowd of equal rows linear
@@ -889,7 +895,7 @@ def prepare(
     if knn is None:
         knn = knn_graph(searched, settings.k, settings.exact_knn, frozen)
     else:
-        knn = as_adjacency(knn, nodes, "knn")
+        knn = as_adjacency(knn, nodes, "knn").sign()  # its weights could as well be distances
     return Inputs(scaled, reduced, totals, adjacency, knn, frozen)
 
 
@@ -1047,9 +1053,7 @@ class Estimator:
             torch.load(io.BytesIO(buffer.getvalue()), weights_only=True)
         except (pickle.PickleError, TypeError, AttributeError) as error:
             raise ValueError(f"metadata takes primitives and tensors: {metadata!r:.99}") from error
-        with tempfile.TemporaryDirectory(dir=Path(path).parent) as scratch:
-            Path(scratch, "model").write_bytes(buffer.getbuffer())
-            Path(scratch, "model").replace(path)
+        write_whole(Path(path), buffer.getvalue())
 
     @classmethod
     @isolated()
@@ -1091,6 +1095,13 @@ class Estimator:
     def _require_fitted(self) -> None:
         if not hasattr(self, "network_"):
             raise ValueError(f"this {type(self).__name__} is not fitted: call fit first")
+
+
+def write_whole(path: Path, contents: bytes) -> None:
+    """The file is replaced only once the new one is complete."""
+    with tempfile.TemporaryDirectory(dir=path.parent.resolve(strict=True)) as scratch:
+        Path(scratch, path.name).write_bytes(contents)
+        Path(scratch, path.name).replace(path)
 
 
 def read_model(path: str | os.PathLike) -> dict[str, Any]:

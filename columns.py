@@ -8,7 +8,7 @@ import collections
 import contextlib
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +21,8 @@ from ampgcl import log
 Cells = Sequence[str]
 MOST_VALUES = 5000  # categories or words kept from one column
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "?", "-", "\\n"}  # numbers
-DECORATION = re.compile(r"\s*[$€£%]\s*|(?<=\d)[ '](?=\d{3}(?!\d))")  # units, and 1 000 or 1'000
+# Currency and % signs, and the separators of 1 000 or 1'000.
+DECORATION = re.compile(r"\s*[$¢£¥\u20a0-\u20cf%]\s*|(?<=\d)[ '](?=\d{3}(?!\d))")
 DATE = re.compile(r"(\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?)(\.\d+)?(Z|[+-]\d\d:?\d\d)?")
 NUMBER = {
     "point": re.compile(r"[+-]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)(e[+-]?\d+)?", re.I),
@@ -48,8 +49,11 @@ def fold(value: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", value).casefold().split()).rstrip(".") or value
 
 
-def split_words(cell: str) -> list[str]:
-    return re.findall(r"\w\w+", fold(cell))
+SPLIT: dict[str, Callable[[str], list[str]]] = {  # a cell's values, by its column's kind
+    "categorical": lambda cell: [fold(cell)] if cell else [],
+    "tags": lambda cell: [fold(tag) for tag in re.split(r"[|;,]", cell) if tag.strip()],
+    "text": lambda cell: re.findall(r"\w\w+", fold(cell)),
+}
 
 
 def bare(cell: str) -> str:
@@ -145,19 +149,29 @@ def describe_numbers(name: str, numbers: np.ndarray) -> dict[str, Any]:
     }
 
 
-def describe_strings(cells: Cells, categorical: bool) -> dict[str, Any]:
-    counts = collections.Counter(map(fold, filter(None, cells)))
-    gaps = np.array([len(re.findall(r"[ |;,]+", value)) for value in counts])  # words, or tags
-    varied = len(counts) > counts.total() / 2 or gaps.mean() > 3
-    if not categorical and np.mean(gaps > 0) > 1 / 4 and varied:
-        counts = collections.Counter(word for cell in cells for word in set(split_words(cell)))
-        kind = "text"
-    elif not categorical and len(counts) > 0.9 * counts.total():
-        return {"kind": "ignored as an id"}
-    elif len(counts) == 1 and all(cells):
+def kind_of_strings(cells: Cells) -> str:
+    values = count_values(cells, "categorical")
+    if np.mean([len(SPLIT["tags"](value)) > 1 for value in values]) > 1 / 4:
+        tags = count_values(cells, "tags")
+        if sum(count for count in tags.values() if count > 1) > 0.75 * tags.total():
+            return "tags"  # unlike a sentence's clauses, they recur
+    gaps = np.array([len(re.findall(r"[ |;,]+", value)) for value in values])
+    if np.mean(gaps > 0) > 1 / 4 and (len(values) > values.total() / 2 or gaps.mean() > 3):
+        return "text"
+    return "ignored as an id" if len(values) > 0.9 * values.total() else "categorical"
+
+
+def count_values(cells: Cells, kind: str) -> collections.Counter[str]:
+    """How many nodes have each value."""
+    return collections.Counter(value for cell in cells for value in set(SPLIT[kind](cell)))
+
+
+def describe_strings(cells: Cells, kind: str) -> dict[str, Any]:
+    if kind not in SPLIT:
+        return {"kind": kind}
+    counts = count_values(cells, kind)
+    if len(counts) == 1 and all(cells):
         return {"kind": "ignored as constant"}
-    else:
-        kind = "categorical"
     # A value that one node alone has says nothing about any other.
     shared = sorted((value for value in counts if counts[value] > 1), key=lambda v: (-counts[v], v))
     if not shared:
@@ -178,14 +192,15 @@ def describe(
     description, kinds = [], collections.defaultdict(list)
     for name, cells in table.items():
         counts = collections.Counter(cell for cell in cells if cell.lower() not in MISSING)
+        repeated_id = ID_HEADING.fullmatch(name) and len(counts) < counts.total()
         if not counts or sum(map(str.__eq__, cells, ids)) > 0.9 * len(ids):
             column: dict[str, Any] = {"kind": "ignored as an id" if counts else "ignored as empty"}
-        elif name in categorical or ID_HEADING.fullmatch(name) and len(counts) < counts.total():
-            column = describe_strings(cells, categorical=True)
+        elif name in categorical or repeated_id or len(counts) == 1:  # one value or blank: a flag
+            column = describe_strings(cells, "categorical")
         elif plain_numbers(cells) is not None or mostly_numbers(counts):
             column = describe_numbers(name, to_numbers(cells, origin))
         else:
-            column = describe_strings(cells, categorical=False)
+            column = describe_strings(cells, kind_of_strings(cells))
         size = f" ({len(column['values']):,})" if "values" in column else ""
         kinds[column["kind"]].append(name + size)
         if not column["kind"].startswith("ignored"):
@@ -212,7 +227,7 @@ def apply(
             numbers = np.nan_to_num(to_numbers(cells, origin), nan=column["fill"])
             block = (numbers[:, None] - column["mean"]) / column["scale"]
         else:
-            analyzer = split_words if column["kind"] == "text" else lambda cell: [fold(cell)]
-            block = CountVectorizer(analyzer=analyzer, vocabulary=column["values"]).transform(cells)
+            counter = CountVectorizer(analyzer=SPLIT[column["kind"]], vocabulary=column["values"])
+            block = counter.transform(cells)
         blocks.append(sp.coo_array(block, dtype=np.float32))
     return sp.csr_array(sp.hstack(blocks))

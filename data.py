@@ -8,7 +8,6 @@ import io
 import json
 import os
 import pickle
-import tempfile
 import urllib.request
 import zipfile
 import zlib
@@ -20,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ampgcl import Matrix, as_adjacency, log
+from ampgcl import Matrix, as_adjacency, log, write_whole
 
 UNLABELLED = -1
 
@@ -306,9 +305,7 @@ def download(url: str, path: Path, expected_hash: str | None) -> None:
         if expected_hash is None and zipfile.ZipFile(io.BytesIO(content)).testzip():
             raise ValueError("the archive is damaged")
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as staging:
-            Path(staging, path.name).write_bytes(content)
-            Path(staging, path.name).replace(path)
+        write_whole(path, content)
     except (http.client.HTTPException, *READ_ERRORS) as error:
         raise ValueError(
             f"could not download {url} ({error}); fetch it by hand into {path.parent}"

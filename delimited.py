@@ -25,6 +25,7 @@ TARGET = r"(target|dst|dest(ination)?|to)(node)?(id)?|end(node|id)|(node|id|user
 ID, NODE_ID, ROW_NUMBER = r"(node)?id", r"(node)?id|node|name", r"|unnamed0|index|row"
 
 Row = tuple[int, list[str]]  # line number, cells
+Merit = collections.namedtuple("Merit", "familiar even_rows width")  # of a delimiter
 
 
 def matching(pattern: str, headings: Iterable[str]) -> list[int]:
@@ -82,17 +83,18 @@ class Table:
             raise ValueError(f"{self.path} is not {self.encoding} text: try --encoding utf-16")
         if self.kind == "nodes" and matching(NODE_ID, lines[:1]):
             return "\t", 1
-        best, winner = (False, len(lines) / 3, 1), ","  # failing all, it has one column
+        best, winner = Merit(False, len(lines) / 3, 1), ","  # failing all, it has one column
         for delimiter in [DELIMITERS[wanted]] if wanted else DELIMITERS.values():
             stripped = (line.strip() if delimiter == " " else line for line in lines)
             rows = list(csv.reader(stripped, delimiter=delimiter, skipinitialspace=True))
             for width, count in collections.Counter(len(r) for r in rows if r[1:]).most_common(1):
-                self.width = width
-                merit = (any(map(self.is_familiar, rows[:20])), count, width)
+                self.width = width  # which `is_familiar` reads
+                merit = Merit(any(map(self.is_familiar, rows[:20])), count, width)
                 # Spaces also stand inside cells, so they need more than even rows.
-                if merit > best and (delimiter != " " or merit[0] > best[0] or best[2] == 1):
+                eligible = delimiter != " " or merit.familiar > best.familiar or best.width == 1
+                if eligible and merit > best:
                     best, winner = merit, delimiter
-        return winner, best[2]
+        return winner, best.width
 
     def records(self) -> Iterator[Row]:
         """Every row that is not empty or a comment."""

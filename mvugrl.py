@@ -12,7 +12,7 @@ r principal components, d encoder width.
 
 import dataclasses
 import functools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,8 +20,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-import ampgcl
-from ampgcl import Device, Inputs, Measures, setting
+if TYPE_CHECKING or not __package__:
+    import ampgcl
+    from ampgcl import Device, Inputs, Measures, setting
+else:  # copied into a package
+    from . import ampgcl
+    from .ampgcl import Device, Inputs, Measures, setting
 
 
 @dataclasses.dataclass
@@ -40,7 +44,7 @@ class Settings(ampgcl.SharedSettings):
     own_weight: float = setting(1.0, "weight of the feature half of the result")
 
 
-PAPER = dict(smoothing=0, own_weight=1.0, exact_knn=2**31)
+PAPER = dict(exact_knn=2**31)  # otherwise the defaults, without `auto`
 
 ABLATIONS: dict[str, dict[str, Any]] = {  # Section 3.2
     "r-f": dict(lambda0=0.0),

@@ -43,6 +43,7 @@ FLAGS: dict[str, dict[str, Any]] = {
     "decimal": dict(choices=columns.NUMBER, help="the decimal mark, where 1,234 is ambiguous"),
     "encoding": dict(help="default: utf-8"),
 }
+REMEMBERED = ("source", "target", "weight")  # flags that a saved model applies again
 
 
 def add_arguments(parser: Any) -> None:
@@ -88,8 +89,7 @@ def read_weights(cells: Sequence[str], origin: columns.Origin) -> np.ndarray:
 def read_edges(table: Table, args: argparse.Namespace) -> tuple[list[str], np.ndarray, np.ndarray]:
     """The ids in order of appearance, (2, E) positions among them, and E weights."""
     source, target = end_columns(table, args)
-    named = args.weight or any(h.casefold() == "weight" for h in table.headings) and "weight"
-    weight = table.column("--weight", named) if named else None
+    weight = table.column("--weight", args.weight) if args.weight else None
     if weight in (source, target):
         raise ValueError(f"{table.path} needs two columns of ids beside its weights")
     unused = [h for i, h in enumerate(table.headings) if h and i not in (source, target, weight)]
@@ -153,8 +153,8 @@ def id_column(
     if wanted:
         column = table.column("--id", wanted)
     else:
-        leftover = matching(ROW_NUMBER, table.headings[:1])
-        likely = [*matching(ID, table.headings), len(leftover) % table.width, 0]
+        numbered = table.width > 1 and matching(ROW_NUMBER, table.headings[:1])
+        likely = [*matching(ID, table.headings), 1 if numbered else 0, 0]
         column = max(likely, key=known)
     if 2 * known(column) < len(edge_ids):
         best = max(range(table.width), key=known)
@@ -170,6 +170,8 @@ def id_column(
 def read_graph(args: argparse.Namespace, saved: dict[str, Any] | None = None) -> data.Graph:
     """The graph in --edges and --nodes. `saved` is the column handling of a fitted model."""
     saved = saved or {}
+    remembered = {flag: getattr(args, flag) or saved.get(flag) for flag in REMEMBERED}
+    args = argparse.Namespace(**vars(args) | remembered)
     edges = Table(args.edges, args, "edges")
     nodes = Table(args.nodes, args, "nodes") if args.nodes else None
     of_nodes = args.id or args.label or args.ignore or args.categorical or saved.get("columns")
@@ -178,9 +180,12 @@ def read_graph(args: argparse.Namespace, saved: dict[str, Any] | None = None) ->
     if edges.width < 2:
         raise ValueError(f"{edges.path} needs two columns of ids; --delimiter says what parts them")
     edges.settle_header(edges_have_headings(edges, nodes, args))
+    if not args.weight and "weight" in map(str.casefold, edges.headings):
+        args.weight = "weight"
     ids, ends, weights = read_edges(edges, args)
     name = args.edges.name.split(".")[0] or "graph"
     graph = data.Graph(name, None, sp.csr_array((0, 0)), ids=ids)
+    graph.table = {flag: getattr(args, flag) for flag in REMEMBERED}
     if nodes:
         named = args.id, args.label, saved.get("id"), *(args.ignore or ())
         nodes.settle_header(nodes_have_headings(nodes, edges, *named))
@@ -258,8 +263,10 @@ def add_nodes(
     )
     origin = columns.Origin(table.path, lines, mark)
     forced = [table.headings[table.column("--categorical", c)] for c in args.categorical or ()]
-    kinds = saved["columns"] if saved else columns.describe(features, cells[key], forced, origin)
-    graph.table = {"id": table.headings[key], "decimal": mark, "columns": kinds}
+    kinds = (
+        saved.get("columns") if saved else columns.describe(features, cells[key], forced, origin)
+    )
+    graph.table |= {"id": table.headings[key], "decimal": mark, "columns": kinds}
     if kinds:
         graph.x = columns.apply(kinds, features, origin)
         graph.x.resize((len(graph.ids), graph.x.shape[1]))

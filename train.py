@@ -86,7 +86,9 @@ def add_settings(parser: Any, fields: Sequence[dataclasses.Field]) -> None:
     for field in fields:
         flag, kind = "--" + field.name.replace("_", "-"), type(field.default)
         form = (
-            tables.SWITCH if kind is bool else dict(type=kind, choices=field.metadata["of"] or None)
+            tables.SWITCH
+            if kind is bool
+            else dict(type=kind, choices=field.metadata["among"] or None)
         )
         parser.add_argument(flag, help=f"{field.metadata['help']} [{field.default}]", **form)
 
@@ -115,14 +117,15 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     args = parser.parse_args(argv)
     args.settings = {f.name: v for f in fields if (v := getattr(args, f.name)) is not None}
     args.dataset = (args.graph or "").lower()  # never a table's name, which could be "cora" too
-    if args.runs < 1:
-        parser.error(f"--runs must be at least 1, got {args.runs}")
+    for flag, value, least in (("--runs", args.runs, 1), ("--seed", args.seed, 0)):
+        if value < least:
+            parser.error(f"{flag} must be at least {least}, got {value}")
     if args.edges and args.graph:
         parser.error(f"give either {args.graph} or --edges, not both")
     if not args.edges and (stray := tables.given_flags(args)):
         parser.error(f"{stray[0]} needs --edges")
-    if args.model and (args.settings or args.preset or args.ablation):
-        parser.error("--model does not train, so it takes no preset, ablation or setting")
+    if args.model and (args.settings or args.preset or args.ablation or args.categorical):
+        parser.error("--model does not train: drop any preset, ablation, setting or --categorical")
     return args
 
 
@@ -287,7 +290,7 @@ def record(args: argparse.Namespace, graph: data.Graph, runs: Iterator[Run], fol
     if unscorable:
         log.info(f"not scored: {unscorable}")
     else:
-        log.info("scoring the controls, which need no training")
+        log.info("no features, so no controls" if graph.x is None else "scoring the controls")
         rows = {metrics["method"]: ours} | evaluation.score_controls(graph, splits)
         metrics |= {"accuracy": [scores["accuracy"] for scores in ours], "scores": dict(rows)}
         if metrics["method"] == "AMPGCL" and args.dataset in PRINTED_ACCURACY:

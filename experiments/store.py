@@ -18,15 +18,15 @@ from threadpoolctl import threadpool_limits
 
 import data
 import train
+from ampgcl import write_whole
 from experiments.jobs import Job, Record, execute, load
 
 
 def write_json(path: Path, records: dict[str, Any]) -> None:
-    """A line an entry, and never half a file."""
+    """A line an entry."""
     lines = (f"{json.dumps(key)}: {json.dumps(records[key])}" for key in sorted(records))
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.with_suffix(".part").write_text("{\n" + ",\n".join(lines) + "\n}\n")
-    path.with_suffix(".part").replace(path)
+    write_whole(path, ("{\n" + ",\n".join(lines) + "\n}\n").encode())
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -55,9 +55,9 @@ def timed(job: Job, data_dir: Path) -> tuple[Record, float]:
 
 def seconds_needed(jobs: Iterable[Job], spent: dict[tuple[str, str], list[float]]) -> float:
     """A job takes as long as its method did on its graph, or else as long as a typical one."""
-    usual = {kind: np.mean(seconds) for kind, seconds in spent.items()}
-    typical = np.mean(list(usual.values()))
-    return float(sum(usual.get((job.graph, job.method), typical) for job in jobs))
+    usual = {kind: float(np.mean(seconds)) for kind, seconds in spent.items()}
+    typical = sum(usual.values()) / len(usual)
+    return sum(usual.get((job.graph, job.method), typical) for job in jobs)
 
 
 class Store:

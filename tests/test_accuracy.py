@@ -21,15 +21,22 @@ def test_the_demo_needs_both_features_and_structure():
     assert ours > accuracy(AMPGCL().fit_transform(None, graph.adjacency), graph) + 3
 
 
-@pytest.mark.parametrize("homophily", [0.1, 0.8])
-def test_auto_keeps_up_with_the_better_control(homophily):
-    graph = data.generate(nodes=2000, homophily=homophily)
+@pytest.mark.parametrize(
+    ("shape", "slack"),
+    [
+        (dict(nodes=2000, homophily=0.1), 1.5),
+        (dict(nodes=2000, homophily=0.8), 1.5),
+        (dict(nodes=150, homophily=0.85, signal=0.3, features=24, n_classes=3), 4),
+    ],
+)
+def test_auto_keeps_up_with_the_better_control(shape, slack):
+    graph = data.generate(**shape)
     z = AMPGCL().fit_transform(graph.x, graph.adjacency)
     ours, *controls = (
         np.mean([accuracy(rows, graph, run) for run in range(3)])
         for rows in (z, *dict(evaluation.controls(graph)).values())
     )
-    assert ours > max(controls) - 1.5
+    assert ours > max(controls) - slack
 
 
 @pytest.mark.parametrize(

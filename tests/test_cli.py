@@ -89,6 +89,7 @@ def test_presets_by_dataset():
         (["--k", 0], "k must be"),
         (["--stepz", 3], "--stepz"),
         (["--runs", 0], "--runs must be at least 1"),
+        (["--seed", -1], "--seed must be at least 0"),
         (["--nodes", "n.csv"], "--nodes needs --edges"),
         (["--device", "cuda:99"], "is absent"),
         (["--model", "m.pt", "--k", 3], "does not train"),

@@ -16,7 +16,7 @@ def step(device, use_streams, **params):
     views = ampgcl.Views(ampgcl.prepare(graph.x, graph.adjacency, settings), settings, device)
     torch.manual_seed(0)
     network = ampgcl.Network(views.columns, settings).to(device)
-    network.use_streams, nodes = use_streams, views.everyone[:512]
+    network.use_streams, nodes = use_streams, views.all_nodes[:512]
     for _ in range(20):  # a race needs the chance to happen
         network.zero_grad()
         sum(network.losses(views, nodes).values()).backward()

@@ -158,10 +158,18 @@ def test_without_features(quick, caplog):
         model.transform(None, 39 - EDGES)
 
 
+def test_wide_features_are_never_stored_dense(quick):
+    edges = np.random.default_rng(0).integers(1100, size=(2, 3000))
+    model = quick().fit(None, edges)
+    assert all(hop.shape[1] < 1100 for hop in model._views(None, edges, None).stored.values())
+
+
 def test_a_users_own_knn_graph(quick):
     ring = np.stack([np.arange(40), np.roll(np.arange(40), 1)])
     model = quick().fit(X, EDGES, knn=ring)
-    np.testing.assert_array_equal(model.transform(X, EDGES, knn=matrix(ring)), model.embedding_)
+    np.testing.assert_array_equal(
+        model.transform(X, EDGES, knn=matrix(ring, 0.01)), model.embedding_
+    )
     assert abs(model.transform(X, EDGES, knn=EDGES) - model.embedding_).max() > 0.01
     with pytest.raises(ValueError, match="your own knn graph"):
         model.transform(X, EDGES)

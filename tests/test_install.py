@@ -67,3 +67,11 @@ z = ampgcl.AMPGCL().fit(x, edges).transform(x, edges)
 print(len(z), {"data", "mvugrl", "sklearn"} & set(sys.modules))
 """
     assert run(sys.executable, "-c", program, cwd=tmp_path) == "30 set()\n"
+
+
+def test_both_files_can_be_copied_into_a_package(tmp_path):
+    (tmp_path / "app").mkdir()
+    for name in ("ampgcl.py", "mvugrl.py"):
+        shutil.copy(ROOT / name, tmp_path / "app")
+    program = "import app.mvugrl; print(app.mvugrl.MVUGRL.__base__.__module__)"
+    assert run(sys.executable, "-c", program, cwd=tmp_path) == "app.ampgcl\n"

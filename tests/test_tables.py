@@ -254,6 +254,36 @@ def test_tags_and_numeric_labels(files):
     assert names(graph) == {"tags": "text"} and graph.labels.tolist() == [0, 0, 1, -1] * 2
 
 
+def test_tags_are_whole_and_in_any_order(files):
+    lists = [
+        "C++|R",
+        "r|c++",
+        "C#; R",
+        "machine learning, C#",
+        "R|machine learning",
+        "",
+        "R",
+        "C++",
+    ]
+    graph = read(*files(nodes=[["id", "skills"], *zip(IDS, lists, strict=True)]))
+    assert graph.table["columns"][0]["values"] == ["c#", "c++", "machine learning", "r"]
+    assert graph.x.toarray()[:2].tolist() == [[0, 1, 0, 1]] * 2
+
+
+def test_flags_and_any_currency_are_features(files):
+    rows = [[node, ["1", ""][i % 2], f"{'¥₹'[i % 2]}{i * i}", "1"] for i, node in enumerate(IDS)]
+    graph = read(*files(nodes=[["id", "member", "price", "always"], *rows]))
+    assert names(graph) == {"member": "categorical", "price": "numeric"}
+
+
+@pytest.mark.parametrize("nodes", [NODES, None])
+def test_a_model_remembers_the_edge_columns(files, cli, nodes):
+    flags = files([["emails", "boss", "staff"], *([w, a, b] for a, b, w in EDGES[1:])], nodes)
+    cli(*flags, "--source", "boss", "--target", "staff", "--weight", "emails", "--out", "run")
+    cli(*flags, "--model", "run/model.pt", "--out", "again")
+    np.testing.assert_array_equal(np.load("again/embeddings.npy"), np.load("run/embeddings.npy"))
+
+
 def test_a_value_called_node_is_no_heading(files):
     nodes = [
         ["host", "role", "cpu"],
