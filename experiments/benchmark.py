@@ -59,10 +59,10 @@ def of_degree(degree: int) -> str:
 class Bench:
     """Measures on demand, and keeps every result in one JSON file."""
 
-    def __init__(self, args: argparse.Namespace):
-        self.data_dir, self.device = str(args.data_dir), str(ampgcl.as_device(args.device))
-        self.path = args.out / f"benchmark-{self.device.split(':')[0]}.json"
-        self.records, self.measuring = store.read_json(self.path), True
+    def __init__(self, folder: Path, data_dir: Path, device: str = "cpu"):
+        self.data_dir, self.device = str(data_dir), str(ampgcl.as_device(device))
+        self.path = folder / f"benchmark-{self.device.split(':')[0]}.json"
+        self.records, self.measuring = store.read_json(self.path), False
 
     def cached(self, key: str, recipe: str, take: Callable[[], Record]) -> Record:
         if self.records.get(key, {}).get("recipe") == recipe:
@@ -255,6 +255,7 @@ SECTIONS = {"fits": fits, "scale": scale, "stages": stages, "streams": streams}
 
 
 def write(bench: Bench, args: argparse.Namespace) -> Paragraphs:
+    bench.measuring = True
     machine = bench.machine()
     yield "# Speed and memory"
     yield f"""Written by `python -m experiments.benchmark --device {args.device}`, on
@@ -277,7 +278,8 @@ def main() -> None:
     if not importlib.util.find_spec("torch_geometric"):
         print('the peers are not measured: pip install ".[bench]"', file=sys.stderr)
     with evaluation.plain_errors():
-        report.save(args.report or args.out / "benchmark.md", write(Bench(args), args))
+        bench = Bench(args.out, args.data_dir, args.device)
+        report.save(args.report or args.out / "benchmark.md", write(bench, args))
 
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ def introduction(plan: Plan, args: argparse.Namespace) -> Paragraphs:
     yield f"""Written by `{command}`, from runs on a CPU with {versions or "no results yet"}.
         Figures are test percentages under [the protocol](evaluation.md): mean ± standard deviation
         of {plan.most_runs} runs, unless a number in brackets or the text says otherwise. A dash
-        was not measured. AMPGCL's claims are tested on the `paper` preset, which is its method."""
+        was not measured. A paper's claims are tested on its method: the `paper` preset."""
     if plan.store.missing:
         yield f"Not measured, for lack of files: {', '.join(sorted(plan.store.missing))}."
 

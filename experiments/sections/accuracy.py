@@ -1,11 +1,11 @@
 """AMPGCL's Tables 1 to 4 and Figure 7: the datasets, and how well their nodes are classified."""
 
 import math
-import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from scipy.stats import ttest_ind
+from scipy.stats import ttest_1samp, ttest_ind
 
 import data
 import train
@@ -24,6 +24,9 @@ PEER_RUNS = {  # as many as finish in minutes
     "ASP": WEBKB | {"cora": 3},
 }
 LONG_RUNS = WEBKB | {"cora": 3, "citeseer": 3}  # of `paper`, for the paper's number of epochs
+BASELINES = ("GCN", "DGI", "GRACE", "ASP")  # the peers that the paper has too
+
+Row = dict[str, Cell]  # by graph
 
 
 def statistics(plan: Plan) -> Paragraphs:
@@ -59,13 +62,67 @@ def p_value(ours: Cell, theirs: Cell) -> float:
     a, b = ours.values(), theirs.values()
     if len(a) < 2 or not b:
         return np.nan
-    with warnings.catch_warnings():  # a control on a fixed split has one score and no variance
-        warnings.simplefilter("ignore", RuntimeWarning)
-        return ttest_ind(a, b if b[1:] else 2 * b, equal_var=False, alternative="greater").pvalue
+    if len(b) == 1:  # a control on a fixed split
+        return ttest_1samp(a, b[0], alternative="greater").pvalue
+    return ttest_ind(a, b, equal_var=False, alternative="greater").pvalue
+
+
+def best_of(rivals: dict[str, Row], names: Iterable[str]) -> tuple[list[str], Row]:
+    """On each graph, the name and the runs of the rival with the highest mean."""
+    best = {g: max(names, key=lambda name: np.nan_to_num(rivals[name][g].mean())) for g in GRAPHS}
+    cells = {graph: rivals[name][graph] for graph, name in best.items()}
+    return [name if cells[graph].records else "–" for graph, name in best.items()], cells
+
+
+def leads(ours: Row, theirs: Row) -> dict[str, float]:
+    gaps = {graph: ours[graph].mean() - theirs[graph].mean() for graph in GRAPHS}
+    return {graph: gap for graph, gap in gaps.items() if not np.isnan(gap)}
+
+
+def share(margins: Iterable[float]) -> str:
+    held = [margin > 0 for margin in margins if not np.isnan(margin)]
+    return f"{sum(held)} of {len(held)}"
+
+
+def accuracy_claims(default: Row, paper: Row, rivals: dict[str, Row]) -> Paragraphs:
+    def over_printed(ours: Row) -> list[float]:
+        return [ours[graph].mean() - train.PRINTED_ACCURACY[graph] for graph in GRAPHS]
+
+    _, baseline = best_of(rivals, BASELINES)
+    ahead = leads(paper, baseline)
+    significant = [p < 0.05 for g in ahead if np.isfinite(p := p_value(paper[g], baseline[g]))]
+    unlike = mean([lead for graph, lead in ahead.items() if graph in train.HETEROPHILOUS])
+    alike = mean([lead for graph, lead in ahead.items() if graph not in train.HETEROPHILOUS])
+    yield verdict(
+        "it reaches the printed accuracy",
+        over_printed(paper),
+        f"The default does in {share(over_printed(default))}.",
+    )
+    yield verdict(
+        "it beats every baseline",
+        ahead.values(),
+        f"""The cases are the graphs where we ran some of its baselines: {", ".join(BASELINES)}.
+        The default does in {share(leads(default, baseline).values())}.""",
+    )
+    yield verdict(
+        "its lead is significant on almost all graphs",
+        [2 - significant.count(False) if significant[1:] else np.nan],
+        f"The test allows one exception, and p < 0.05 on {share(significant)}.",
+    )
+    yield verdict(
+        "it beats ASP",
+        leads(paper, rivals["ASP"]).values(),
+        f"The default does in {share(leads(default, rivals['ASP']).values())}.",
+    )
+    yield verdict(
+        "it gains more on heterophilous graphs",
+        [unlike - alike],
+        f"Its mean lead is {signed(unlike)} there, and {signed(alike)} on homophilous ones.",
+    )
 
 
 def accuracy(plan: Plan) -> Paragraphs:
-    def row(method: str = "ampgcl", **params: Any) -> dict[str, Cell]:
+    def row(method: str = "ampgcl", **params: Any) -> Row:
         return {graph: plan.cell(graph, method, **params) for graph in GRAPHS}
 
     def long(graph: str) -> Cell:
@@ -84,15 +141,13 @@ def accuracy(plan: Plan) -> Paragraphs:
         "AMPGCL, `paper`, 200 epochs": {graph: long(graph) for graph in GRAPHS},
         **rivals,
     }
-    best = {g: max(rivals, key=lambda name: np.nan_to_num(rivals[name][g].mean())) for g in GRAPHS}
-    runner_up = {graph: rivals[best[graph]][graph] for graph in GRAPHS}
-    p_default, p_paper = ([p_value(c[g], runner_up[g]) for g in GRAPHS] for c in (default, paper))
+    names, runner_up = best_of(rivals, rivals)
+    p_values = [p_value(default[graph], runner_up[graph]) for graph in GRAPHS]
     rows = [[title, *(by_graph[g].text() for g in GRAPHS)] for title, by_graph in cells.items()]
     rows += [
         ["AMPGCL as printed", *(f"{train.PRINTED_ACCURACY[graph]:.2f}" for graph in GRAPHS)],
-        ["best peer or control", *(best[g] if runner_up[g].records else "–" for g in GRAPHS)],
-        ["p of the default against it", *(number(p, ".2g") for p in p_default)],
-        ["p of `paper` against it", *(number(p, ".2g") for p in p_paper)],
+        ["best peer or control", *names],
+        ["p of the default against it", *(number(p, ".2g") for p in p_values)],
     ]
     yield "## Accuracy (Tables 2 and 3)"
     yield """The default is `tuned` on Cora and Citeseer, and `auto` elsewhere. Untrained is the
@@ -102,67 +157,34 @@ def accuracy(plan: Plan) -> Paragraphs:
         CCA-SSG on Computers and CS."""
     yield table(["", *GRAPHS], rows)
 
-    def count(margins: list[float]) -> str:
-        return f"{sum(margin > 0 for margin in margins)} of {np.isfinite(margins).sum()} graphs"
-
-    def over(ours: dict[str, Cell], bars: dict[str, Cell]) -> list[float]:
-        return [ours[graph].mean() - bars[graph].mean() for graph in GRAPHS]
-
-    def over_printed(ours: dict[str, Cell]) -> list[float]:
-        return [ours[graph].mean() - train.PRINTED_ACCURACY[graph] for graph in GRAPHS]
-
-    yield verdict(
-        "it reaches the printed accuracy",
-        over_printed(paper),
-        f"The default does on {count(over_printed(default))}.",
-    )
-    yield verdict(
-        "it beats every baseline",
-        over(paper, runner_up),
-        f"""The baselines here are the peers and the controls. The default does on
-        {count(over(default, runner_up))}.""",
-    )
-    yield verdict(
-        "its lead is significant at p < 0.05",
-        [0.05 - p for p in p_paper],
-        f"The default's is on {count([0.05 - p for p in p_default])}.",
-    )
-    yield verdict(
-        "it beats ASP",
-        over(paper, rivals["ASP"]),
-        f"The default does on {count(over(default, rivals['ASP']))}.",
-    )
-    best_peer = [max(np.nan_to_num(rivals[name][g].mean()) for name in PEER_RUNS) for g in GRAPHS]
-    leads = {g: paper[g].mean() - bar for g, bar in zip(GRAPHS, best_peer, strict=True) if bar}
-    unlike = mean([lead for graph, lead in leads.items() if graph in train.HETEROPHILOUS])
-    alike = mean([lead for graph, lead in leads.items() if graph not in train.HETEROPHILOUS])
-    yield verdict(
-        "it gains more on heterophilous graphs",
-        [unlike - alike],
-        f"Its mean lead on the best peer is {signed(unlike)} there, and {signed(alike)} elsewhere.",
-    )
+    yield f"""The default has a higher mean than every peer and control on
+        {share(leads(default, runner_up).values())} graphs, and at p < 0.05 on
+        {share(0.05 - p for p in p_values)}."""
+    yield from accuracy_claims(default, paper, rivals)
     yield "The paper's baselines, **quoted** from its tables and not measured here:"
     quoted = [[name, *(f"{v:.2f}" for v in values)] for name, values in printed.BASELINES.items()]
     yield table(["quoted", *GRAPHS], quoted)
 
 
 def metrics(plan: Plan) -> Paragraphs:
-    rows, leads = [], []
+    rows, margins = [], []
     for graph, as_printed in printed.TABLE_4.items():
         ours = {"AMPGCL, default": plan.cell(graph), "AMPGCL, `paper`": plan.cell(graph, **PAPER)}
         peers = {name: cell for name in PEER_RUNS if (cell := peer(plan, graph, name)).records}
         rows += [[graph, name, *map(cell.text, HEADINGS)] for name, cell in (ours | peers).items()]
         rows.append([graph, "AMPGCL as printed", *(f"{v:.2f}" for v in as_printed), "", "", ""])
         for metric in list(HEADINGS)[:4]:
-            best = max((cell.mean(metric) for cell in peers.values()), default=np.nan)
-            leads.append(ours["AMPGCL, `paper`"].mean(metric) - best)
+            best = max(
+                (peers[name].mean(metric) for name in BASELINES if name in peers), default=np.nan
+            )
+            margins.append(ours["AMPGCL, `paper`"].mean(metric) - best)
     yield "## Precision, recall, F1 and ROC (Table 4, Figure 7)"
     yield "Macro averages. NMI and ARI are of k-means on the test nodes."
     yield table(["graph", "method", *HEADINGS.values()], rows)
     yield verdict(
         "it has the best accuracy, precision, recall and F1 in most cases",
-        [mean([lead > 0 for lead in leads if not np.isnan(lead)]) - 0.5],
-        f"It leads the peers in {sum(lead > 0 for lead in leads)} of those {len(leads)}.",
+        [mean([margin > 0 for margin in margins if not np.isnan(margin)]) - 0.5],
+        f"It leads the paper's baselines above in {share(margins)}.",
     )
 
     shown = {

@@ -8,7 +8,6 @@ import numpy as np
 from experiments import benchmark, figures
 from experiments.report import PAPER, Paragraphs, Plan, mean, number, verdict
 from experiments.sections.accuracy import steps_for
-from experiments.store import read_json
 
 SETTLED_AT = {"cora": 200, "cornell": 150}  # epochs, by the paper
 
@@ -26,7 +25,7 @@ def losses(plan: Plan) -> Paragraphs:
             curves[name] = (range(len(y)), y / y[0])
             halfway, end = (mean(y[:last][-10:]) for last in (len(y) // 2, len(y)))
             fell.append(y[0] - end)
-            settled.append(np.nan if plan.brief else (y[0] - halfway) / (y[0] - end) - 0.9)
+            settled.append(np.nan if plan.brief else y[0] - halfway - 0.9 * abs(y[0] - end))
         if asp := plan.cell(graph, "ASP", 1, keep="losses").first("losses"):
             curves["ASP"] = (range(len(asp["total"])), np.divide(asp["total"], asp["total"][0]))
         panels[graph] = (curves, dict(xlabel="epoch", ylabel="loss, over its first value"))
@@ -42,10 +41,10 @@ def losses(plan: Plan) -> Paragraphs:
 
 
 def speed(plan: Plan) -> Paragraphs:
-    records = read_json(plan.store.folder / "benchmark-cpu.json")
+    bench = benchmark.Bench(plan.store.folder, plan.store.data_dir)
 
-    def seconds(graph: str, method: str, stage: str = "epoch") -> float:
-        found = records.get(f"{graph} {method}") or records.get(f"{graph} {method} 3 epochs", {})
+    def seconds(graph: str, method: str, stage: str = "epoch", **options: Any) -> float:
+        found = bench(graph, method, **options) or bench(graph, method, whole=False, **options)
         return found.get(stage, np.nan)
 
     def curves(
@@ -66,10 +65,11 @@ def speed(plan: Plan) -> Paragraphs:
         [nodes / 1000 for nodes in benchmark.SIZES], lambda n: benchmark.sized(int(1000 * n))
     )
     by_degree = curves(benchmark.DEGREES, benchmark.of_degree)
-    by_hops = np.array([seconds("cora", f"paper hops={hops}") for hops in benchmark.HOPS])
+    by_hops = np.array([seconds("cora", "paper", hops=hops) for hops in benchmark.HOPS])
     yield "## Speed and scale (Figures 10, 12 and 13)"
     yield """From [the benchmark](benchmark.md) on a CPU, if it has been run into the same folder.
-        Lower is faster. The paper used GPUs, and samples of ogbn-arxiv where we generate graphs."""
+        Lower is faster. The paper used GPUs, and samples of ogbn-arxiv where we generate graphs.
+        Its epoch includes building the views, which we do once and leave out."""
     panels = {
         "Training": (training, axis("")),
         "Encoding every node": (encoding, axis("", "seconds")),

@@ -3,11 +3,11 @@
 import numpy as np
 
 from experiments import printed
-from experiments.report import PAPER, Paragraphs, Plan, table, verdict
+from experiments.report import PAPER, Paragraphs, Plan, number, table, verdict
 from experiments.sections.accuracy import peer
 from experiments.sections.variations import ablated, ablation_table, costs
 
-GRAPHS, VARIED = ("cora", "citeseer", "computers", "wikics"), ("cora", "texas")
+GRAPHS = ("cora", "citeseer", "computers", "wikics")  # the paper's
 LAMBDAS = (0.01, 0.1, 1.0, 10.0, 100.0)
 
 
@@ -17,10 +17,10 @@ def results(plan: Plan) -> Paragraphs:
     mvgrl = dict(zip(printed.GRAPHS, printed.BASELINES["MVGRL"], strict=True))
     rows = [[title, *(cell.text() for cell in row.values())] for title, row in cells.items()]
     rows.append(["MVGRL, quoted from AMPGCL's Table 2", *(str(mvgrl.get(g, "–")) for g in GRAPHS)])
-    ours = {graph: cell.mean() for graph, cell in cells["default"].items()}
+    ours = {graph: cell.mean() for graph, cell in cells["`paper`"].items()}
     yield "## MVUGRL"
     yield """This is a [reconstruction](mvugrl.md), and the paper's own figures were not available.
-        The claims are tested on the default."""
+        Texas is not among its graphs, and is no case of its claims."""
     yield table(["", *GRAPHS], rows)
     yield verdict(
         "it beats MVGRL",
@@ -33,27 +33,26 @@ def results(plan: Plan) -> Paragraphs:
         "The cases are our runs of the three on Cora and Citeseer.",
     )
 
-    variations = {graph: ablated(plan, graph, "mvugrl") for graph in VARIED}
-    yield "[Ablations](mvugrl.md#ablations), with 3 runs:"
+    variations = {g: ablated(plan, g, "mvugrl", **PAPER) for g in ("cora", "citeseer", "texas")}
+    yield "[Ablations](mvugrl.md#ablations) of `paper`, with 3 runs:"
     yield ablation_table(variations)
     yield verdict(
         "every variant is worse than the whole",
-        costs([*variations.values()]),
+        costs([variations["cora"], variations["citeseer"]]),
         "The paper's gaps are 1 to 2 points.",
     )
 
-    yield "Sensitivity, as means of 3 runs:"
-    ranges = []
-    for graph in VARIED:
-        grid = {
-            a: [plan.few(graph, "mvugrl", lambda1=a, lambda2=b).mean() for b in LAMBDAS]
-            for a in LAMBDAS
-        }
-        ranges.append(np.ptp([*grid.values()]))
+    def grid(graph: str) -> list[list[float]]:
+        pairs = [[dict(PAPER, lambda1=a, lambda2=b) for b in LAMBDAS] for a in LAMBDAS]
+        return [[plan.few(graph, "mvugrl", **params).mean() for params in row] for row in pairs]
+
+    yield "Sensitivity of `paper`, as means of 3 runs:"
+    for graph in ("cora", "texas"):
         headings = [f"{graph}: λ1 down, λ2 across", *(f"{b:g}" for b in LAMBDAS)]
-        yield table(headings, [[f"{a:g}", *means] for a, means in grid.items()])
+        yield table(headings, [[f"{a:g}", *y] for a, y in zip(LAMBDAS, grid(graph), strict=True)])
+    spread = float(np.ptp(grid("cora")))
     yield verdict(
         "λ1 and λ2 move accuracy by under a point",
-        [1 - spread for spread in ranges],
-        "The cases are Cora and Texas.",
+        [1 - spread],
+        f"The range on Cora is {number(spread)}.",
     )

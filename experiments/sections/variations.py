@@ -8,7 +8,7 @@ import numpy as np
 import ampgcl
 import train
 from experiments import figures, printed
-from experiments.report import PAPER, Cell, Paragraphs, Plan, mean, signed, table, verdict
+from experiments.report import PAPER, Cell, Paragraphs, Plan, mean, number, signed, table, verdict
 
 ALIKE, UNLIKE = ("cora", "citeseer"), ("cornell", "texas", "wisconsin")  # neighbours' classes
 GRIDS = {
@@ -44,7 +44,8 @@ def ablations(plan: Plan) -> Paragraphs:
     rows |= {f"{graph}, default": cells for graph, cells in default.items()}
     yield "## Ablations (Figure 8)"
     yield """3 runs. [The method](method.md#ablations) says what each variant is. Cornell and Texas
-        have under 40 test nodes, so one node is more than 2.5 points there."""
+        have under 40 test nodes, so one node is more than 2.5 points there. Our v4 propagates h
+        times, and the paper's over 30 times."""
     yield ablation_table(rows)
     yield figures.points(plan, "ablations", rows)
     lost = costs([*default.values()])
@@ -53,23 +54,27 @@ def ablations(plan: Plan) -> Paragraphs:
         costs([*paper.values()]),
         f"Under the default, {sum(points > 0 for points in lost)} of {len(lost)} are worse.",
     )
-    for claim, names, sign in (
-        ("the variants lose more on heterophilous graphs", [*ampgcl.ABLATIONS], 1),
-        ("v4, with GCNs alone, loses more on heterophilous graphs", ["v4"], 1),
-        ("v5, with Transformers alone, loses more on homophilous graphs", ["v5"], -1),
-        ("v6, without the feature-topology loss, loses more on heterophilous graphs", ["v6"], 1),
+    for claim, names in (
+        ("the variants lose more on heterophilous graphs", [*ampgcl.ABLATIONS]),
+        ("v4, with GCNs alone, loses more on heterophilous graphs", ["v4"]),
+        ("v5, with Transformers alone, loses more on homophilous graphs", ["v5"]),
+        ("v6, without the feature-topology loss, loses more on heterophilous graphs", ["v6"]),
     ):
         alike, unlike = (mean(costs([paper[g] for g in gs], *names)) for gs in (ALIKE, UNLIKE))
         test = f"""The mean change is {signed(-alike)} on homophilous graphs, and {signed(-unlike)}
             on heterophilous ones."""
-        loses = unlike if sign > 0 else alike
-        yield verdict(claim, [np.minimum(sign * (unlike - alike), loses - 0.5)], test)
+        more, less = (unlike, alike) if "heterophilous" in claim else (alike, unlike)
+        yield verdict(claim, [more - np.maximum(less, 0)], test)
 
 
 def sweeps(plan: Plan) -> Paragraphs:
     def point(graph: str, name: str, value: float) -> float:
         usual = getattr(train.make_model("ampgcl", graph, "paper").resolve_settings(), name)
         changed: dict[str, Any] = {} if value == usual else {name: value}
+        if changed == {"hops": 0}:
+            changed["local_hops"] = 0
+        if changed == {"ft_weight": 0}:  # the same runs
+            changed = {"ablation": "v6"}
         return plan.few(graph, **PAPER, **changed).mean()
 
     means = {
@@ -84,7 +89,8 @@ def sweeps(plan: Plan) -> Paragraphs:
         for name, by_graph in means.items()
     }
     yield "## k, h and λ (Figures 9 and 10, Table 5)"
-    yield "The `paper` preset: means of 3 runs. λ is the setting `ft_weight`."
+    yield """The `paper` preset: means of 3 runs. λ is the setting `ft_weight`. At h = 0 the
+        Transformer reads the node alone; the GCN keeps its two hops."""
     yield figures.lines(plan, "sweeps", panels)
     for name, by_graph in means.items():
         rows: list[list[Any]] = [[graph, *y] for graph, y in by_graph.items()]
@@ -116,8 +122,10 @@ def sweeps(plan: Plan) -> Paragraphs:
         [mean(hops[graph][2:]) - hops[graph][1] for graph in UNLIKE],
         "The test is the same.",
     )
+    gains = [np.max(y[1:]) - y[0] for y in weight.values()]
     yield verdict(
-        "the feature-topology loss helps",
-        [mean(y[1:]) - y[0] - 0.5 for y in weight.values()],
-        "The test is that λ > 0 gains half a point on average over λ = 0.",
+        "the best λ is above 0",
+        gains,
+        f"""Five values against one is a weak test. The most that λ gains is
+        {number(np.fmax.reduce(gains))} points, where Table 5 prints up to 12.5.""",
     )
