@@ -21,6 +21,9 @@ def save(plan: Plan, name: str, panels: Mapping[str, Any], draw: Callable[[Any, 
     figure = Figure(figsize=(max(6, 4 * columns), 3.8 * rows), layout="constrained")
     for place, (title, contents) in enumerate(panels.items(), start=1):
         draw(figure.add_subplot(rows, columns, place, title=title), contents)
+    keys = {line.get_label(): line for axes in figure.axes for line in axes.lines}
+    if named := [line for label, line in keys.items() if not str(label).startswith("_")]:
+        figure.legend(handles=named, loc="outside lower center", ncols=len(named), frameon=False)
     plan.figures.mkdir(parents=True, exist_ok=True)
     figure.savefig(plan.figures / f"{name}.png", dpi=90)
     return f"![{'; '.join(panels)}]({plan.figures.name}/{name}.png)"
@@ -29,14 +32,14 @@ def save(plan: Plan, name: str, panels: Mapping[str, Any], draw: Callable[[Any, 
 def lines(plan: Plan, name: str, panels: Mapping[str, tuple[Curves, dict[str, Any]]]) -> str:
     """Each panel has its curves, and its axes' properties. Named x values are not joined."""
 
+    labels = list(dict.fromkeys(label for curves, _ in panels.values() for label in curves))
+
     def draw(axes: Any, panel: tuple[Curves, dict[str, Any]]) -> None:
         for label, (x, y) in panel[0].items():
-            axes.plot(
-                x, y, "o" if isinstance(x[0], str) else "o-" if len(x) < 12 else "-", label=label
-            )
+            style = "o" if isinstance(x[0], str) else "o-" if len(x) < 12 else "-"
+            axes.plot(x, y, style, label=label, color=f"C{labels.index(label)}")
         axes.set(**panel[1])
         axes.grid(alpha=0.3)
-        axes.legend(fontsize="small")
 
     def measured(curves: Curves) -> bool:
         return any(np.isfinite(y).any() for _, y in curves.values())

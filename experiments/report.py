@@ -53,10 +53,14 @@ def verdict(claim: str, margins: Iterable[float], test: str) -> str:
     held = [margin > 0 for margin in margins if not np.isnan(margin)]
     if not held:
         return f"**Claim: {claim}. Not measured.**"
-    outcome = (
-        f"It held in only {sum(held)} of {len(held)} cases" if any(held) else "It did not hold"
-    )
-    return f"**Claim: {claim}. {'It held' if all(held) else outcome}.** {test}"
+    cases = f"{sum(held)} of {len(held)} cases"
+    if all(held) or not any(held):
+        outcome = "It held" if all(held) else "It did not hold"
+    else:
+        outcome = (
+            f"It held in part: {cases}" if mean(held) >= 0.5 else f"It failed in all but {cases}"
+        )
+    return f"**Claim: {claim}. {outcome}.** {test}"
 
 
 @dataclasses.dataclass

@@ -78,7 +78,8 @@ def test_a_changed_setting_is_never_served_from_an_old_result(
     ("margins", "outcome"),
     [
         ([1, 2, np.nan], "It held."),
-        ([1, 0, -1], "It held in only 1 of 3 cases."),
+        ([1, 2, -1], "It held in part: 2 of 3 cases."),
+        ([1, 0, -1], "It failed in all but 1 of 3 cases."),
         ([-1], "It did not hold."),
         ([np.nan], "Not measured."),
     ],

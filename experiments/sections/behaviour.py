@@ -28,7 +28,10 @@ def losses(plan: Plan) -> Paragraphs:
             settled.append(np.nan if plan.brief else y[0] - halfway - 0.9 * abs(y[0] - end))
         if asp := plan.cell(graph, "ASP", 1, keep="losses").first("losses"):
             curves["ASP"] = (range(len(asp["total"])), np.divide(asp["total"], asp["total"][0]))
-        panels[graph] = (curves, dict(xlabel="epoch", ylabel="loss, over its first value"))
+        axis = dict(xlabel="epoch", ylabel="loss, over its first value")
+        apart = {name: curves.pop(name) for name in ["feature-topology"] if name in curves}
+        panels[f"{graph}, contrastive losses"] = (curves, axis)
+        panels[f"{graph}, feature-topology loss"] = (apart, dict(axis, yscale="log"))
     yield "## Loss curves (Figure 11)"
     yield "One run of the `paper` preset, without its cap on steps. ASP ends by its own rule."
     yield figures.lines(plan, "losses", panels)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from experiments import printed
-from experiments.report import PAPER, Paragraphs, Plan, number, table, verdict
+from experiments.report import PAPER, Paragraphs, Plan, mean, number, table, verdict
 from experiments.sections.accuracy import peer
 from experiments.sections.variations import ablated, ablation_table, costs
 
@@ -16,7 +16,12 @@ def results(plan: Plan) -> Paragraphs:
     cells = {t: {g: plan.cell(g, "mvugrl", **p) for g in GRAPHS} for t, p in variants.items()}
     mvgrl = dict(zip(printed.GRAPHS, printed.BASELINES["MVGRL"], strict=True))
     rows = [[title, *(cell.text() for cell in row.values())] for title, row in cells.items()]
-    rows.append(["MVGRL, quoted from AMPGCL's Table 2", *(str(mvgrl.get(g, "–")) for g in GRAPHS)])
+    rows.append(
+        [
+            "MVGRL, quoted from AMPGCL's Table 2",
+            *(number(mvgrl.get(g, np.nan), ".2f") for g in GRAPHS),
+        ]
+    )
     ours = {graph: cell.mean() for graph, cell in cells["`paper`"].items()}
     yield "## MVUGRL"
     yield """This is a [reconstruction](mvugrl.md), and the paper's own figures were not available.
@@ -38,8 +43,8 @@ def results(plan: Plan) -> Paragraphs:
     yield ablation_table(variations)
     yield verdict(
         "every variant is worse than the whole",
-        costs([variations["cora"], variations["citeseer"]]),
-        "The paper's gaps are 1 to 2 points.",
+        lost := costs([variations["cora"], variations["citeseer"]]),
+        f"""They lose {number(mean(lost))} points on average, where the paper's lose 1 to 2.""",
     )
 
     def grid(graph: str) -> list[list[float]]:

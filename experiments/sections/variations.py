@@ -44,7 +44,8 @@ def ablations(plan: Plan) -> Paragraphs:
     rows |= {f"{graph}, default": cells for graph, cells in default.items()}
     yield "## Ablations (Figure 8)"
     yield """3 runs. [The method](method.md#ablations) says what each variant is. Cornell and Texas
-        have under 40 test nodes, so one node is more than 2.5 points there. Our v4 propagates h
+        have under 40 test nodes, so one node is more than 2.5 points there, and most gaps are
+        within one deviation. Our v4 propagates h
         times, and the paper's over 30 times."""
     yield ablation_table(rows)
     yield figures.points(plan, "ablations", rows)
@@ -90,7 +91,8 @@ def sweeps(plan: Plan) -> Paragraphs:
     }
     yield "## k, h and λ (Figures 9 and 10, Table 5)"
     yield """The `paper` preset: means of 3 runs. λ is the setting `ft_weight`. At h = 0 the
-        Transformer reads the node alone; the GCN keeps its two hops."""
+        Transformer reads the node alone; the GCN keeps its two hops. On the three small graphs,
+        differences of a few points are noise."""
     yield figures.lines(plan, "sweeps", panels)
     for name, by_graph in means.items():
         rows: list[list[Any]] = [[graph, *y] for graph, y in by_graph.items()]
@@ -115,7 +117,7 @@ def sweeps(plan: Plan) -> Paragraphs:
     yield verdict(
         "more than 6 hops hurt on homophilous graphs",
         [hops[graph][1] - mean(hops[graph][2:]) for graph in ALIKE],
-        "The test is h = 6 against the mean of h = 10, 20 and 30.",
+        "The test compares the mean of 10, 20 and 30 hops with 6.",
     )
     yield verdict(
         "more than 6 hops help on heterophilous graphs",
