@@ -104,6 +104,7 @@ class Settings(SharedSettings):
     neighbour_weight: float = setting(0.5, "weight of a neighbour as a further positive")
     concatenate: bool = setting(True, "put Z1 beside Z4 in the result, instead of adding them")
     smoothing: int = setting(2, "propagations of Z4 in the result; Z1 gets half as many")
+    z1_weight: float = setting(1.0, "weight of Z1 in the result, relative to Z4")
     own_weight: float = setting(0.4, "weight of the node's own encoded features in the result")
     knn_weight: float = setting(0.4, "weight of its kNN neighbours among those")
 
@@ -160,11 +161,12 @@ def choose_settings(graph: Measures) -> dict[str, Any]:
     gcn_pace = 0.3 * 0.2**trust * evidence
     if not graph.counts:  # measurements are noisy: neighbours that are not alike only blur them
         own_weight, knn_weight, gcn_pace = own_weight * max(1, 3 - 10 * trust), 0.0, 0.02
-    # However small the graph, neighbours that clearly agree are not drowned out.
-    own_weight = min(own_weight, 0.7 / max(graph.agreement, 0.01) ** 0.5)
+    # However small the graph, neighbours that clearly agree are heard: Z4 gains on the rest.
+    damping = min(1, 0.7 / max(graph.agreement, 0.01) ** 0.5 / own_weight)
     return dict(
         smoothing=max(1, round(reach * trust)),
-        own_weight=round(own_weight, 2),
+        own_weight=round(own_weight * damping, 2),
+        z1_weight=round(damping, 2),
         knn_weight=round(knn_weight, 2),
         gcn_pace=round(gcn_pace, 3),
         size_weight=round(0.3 * 0.1**trust * evidence, 2),
@@ -532,7 +534,7 @@ class Network(nn.Module):
         if s.concatenate and isinstance(self.encoders[view], HTransformer) and s.token_dim < s.dim:
             # Its d columns span only d* dimensions.
             z = principal_components(z.cpu().numpy(), s.token_dim, views.frozen, view).to(z.device)
-        return z.div_(len(self.encoders) ** 0.5)
+        return z.div_(len(self.encoders) ** 0.5).mul_(s.z1_weight if view == "topology" else 1)
 
     def embed(self, views: Views) -> list[Tensor]:
         """The result's blocks: Z1, Z4, and the node's own features."""

@@ -14,11 +14,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
+import torch
 from sklearn import metrics
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
+from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
 from ampgcl import Matrix, as_features, densify, gcn_normalize
@@ -73,11 +75,11 @@ def fit_probe(
     """The logistic regression on unit rows whose C does best on validation nodes, and how well."""
     z_train, z_validation = normalize(z[train]), normalize(z[validation])
     judge = roc_auc if main_metric(labels) == "auc" else LogisticRegression.score
-    probes, results = [], []
+    fits = (delayed(LogisticRegression(C=c, max_iter=500).fit) for c in STRENGTHS)
     with quiet_solvers():
-        for strength in STRENGTHS:
-            probes.append(LogisticRegression(C=strength, max_iter=500).fit(z_train, labels[train]))
-            results.append(judge(probes[-1], z_validation, labels[validation]))
+        threads = Parallel(torch.get_num_threads(), prefer="threads")
+        probes = threads(fit(z_train, labels[train]) for fit in fits)
+        results = [judge(probe, z_validation, labels[validation]) for probe in probes]
     return probes[np.argmax(results)], 100 * float(max(results))
 
 
