@@ -123,7 +123,7 @@ PAPER = dict(
     steps=100, lr=1e-3, token_dim=64, gcn_depth=2, dropout=0.5,  # where the paper is silent
     rescale=False, components=0, size_weight=0.0, exact_knn=2**31, noise=0.0, unit_tokens=False,
     orthogonal=False, gcn_pace=1.0, centre=False, neighbour_weight=0.0, concatenate=False,
-    smoothing=0, own_weight=0.0,  # our departures, turned off
+    smoothing=0, z1_weight=1.0, own_weight=0.0,  # our departures, turned off
 )  # fmt: skip
 
 ABLATIONS: dict[str, dict[str, Any]] = {  # Section 5.3

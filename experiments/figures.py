@@ -35,11 +35,17 @@ def lines(plan: Plan, name: str, panels: Mapping[str, tuple[Curves, dict[str, An
     labels = list(dict.fromkeys(label for curves, _ in panels.values() for label in curves))
 
     def draw(axes: Any, panel: tuple[Curves, dict[str, Any]]) -> None:
+        from matplotlib.ticker import LogLocator
+
         for label, (x, y) in panel[0].items():
             style = "o" if isinstance(x[0], str) else "o-" if len(x) < 12 else "-"
             axes.plot(x, y, style, label=label, color=f"C{labels.index(label)}")
         axes.set(**panel[1])
         axes.grid(alpha=0.3)
+        if axes.get_yscale() == "log":  # 0.2, not 2 x 10^-1
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.yaxis.set_minor_formatter("")
 
     def measured(curves: Curves) -> bool:
         return any(np.isfinite(y).any() for _, y in curves.values())

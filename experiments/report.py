@@ -1,6 +1,8 @@
 """What a report's sections are made of: stored runs, Markdown tables and verdicts."""
 
 import dataclasses
+import os
+import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -21,11 +23,15 @@ Paragraphs = Iterator[str]
 
 
 def save(path: Path, paragraphs: Iterable[str]) -> None:
-    """Prose is wrapped, whatever its indentation; tables and pictures stay as they are."""
+    """Prose is wrapped, whatever its indentation; links to the docs work from any folder."""
     wrap = textwrap.TextWrapper(100, break_long_words=False, break_on_hyphens=False).fill
     blocks = [p if p[0] in "|!" else wrap(" ".join(p.split())) for p in paragraphs if p]
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("\n\n".join(blocks) + "\n", encoding="utf-8")
+    docs = Path(os.path.relpath(Path(__file__).parent.parent / "docs", path.parent))
+    text = re.sub(
+        r"(?<=\]\()\w+\.md", lambda page: (docs / page[0]).as_posix(), "\n\n".join(blocks)
+    )
+    path.write_text(text + "\n", encoding="utf-8")
     print(f"wrote {path}")
 
 
@@ -53,13 +59,10 @@ def verdict(claim: str, margins: Iterable[float], test: str) -> str:
     held = [margin > 0 for margin in margins if not np.isnan(margin)]
     if not held:
         return f"**Claim: {claim}. Not measured.**"
-    cases = f"{sum(held)} of {len(held)} cases"
-    if all(held) or not any(held):
-        outcome = "It held" if all(held) else "It did not hold"
-    else:
-        outcome = (
-            f"It held in part: {cases}" if mean(held) >= 0.5 else f"It failed in all but {cases}"
-        )
+    outcome = "It held" if all(held) else "It did not hold"
+    if any(held) and not all(held):
+        outcome = "It held in part" if mean(held) >= 0.5 else "It mostly failed"
+        outcome += f": true in {sum(held)} of {len(held)} cases"
     return f"**Claim: {claim}. {outcome}.** {test}"
 
 

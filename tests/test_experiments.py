@@ -1,4 +1,5 @@
 import logging
+import re
 
 import numpy as np
 import pytest
@@ -27,6 +28,8 @@ def test_the_tiny_reproduction_writes_every_section_and_resumes(tmp_path, capsys
     assert {"ablations.png", "sweeps.png", "tsne.png"} <= {
         p.name for p in tmp_path.glob("figures/*")
     }
+    links = re.findall(r"\]\(([^)#]+)", report)
+    assert links and all((tmp_path / link).exists() for link in links)
     assert "min left" in capsys.readouterr().err
     reproduce.main(flags)
     assert "min left" not in capsys.readouterr().err
@@ -78,8 +81,8 @@ def test_a_changed_setting_is_never_served_from_an_old_result(
     ("margins", "outcome"),
     [
         ([1, 2, np.nan], "It held."),
-        ([1, 2, -1], "It held in part: 2 of 3 cases."),
-        ([1, 0, -1], "It failed in all but 1 of 3 cases."),
+        ([1, 2, -1], "It held in part: true in 2 of 3 cases."),
+        ([1, 0, -1], "It mostly failed: true in 1 of 3 cases."),
         ([-1], "It did not hold."),
         ([np.nan], "Not measured."),
     ],

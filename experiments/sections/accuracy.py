@@ -144,6 +144,7 @@ def accuracy(plan: Plan) -> Paragraphs:
     names, runner_up = best_of(rivals, rivals)
     p_values = [p_value(default[graph], runner_up[graph]) for graph in GRAPHS]
     rows = [[title, *(by_graph[g].text() for g in GRAPHS)] for title, by_graph in cells.items()]
+    rows = [row for row in rows if set(row[1:]) != {"–"}]
     rows += [
         ["AMPGCL as printed", *(f"{train.PRINTED_ACCURACY[graph]:.2f}" for graph in GRAPHS)],
         ["best peer or control", *names],
@@ -151,8 +152,8 @@ def accuracy(plan: Plan) -> Paragraphs:
     ]
     yield "## Accuracy (Tables 2 and 3)"
     yield """The default is `tuned` on Cora and Citeseer, and `auto` elsewhere. Untrained is the
-        default with `--steps 0`. `paper` stops at 100 steps; the row below it trains for as long
-        as the paper does. GCN is supervised. The p-values are from Welch's one-sided t-test. Peers
+        default with `--steps 0`. `paper` stops at 100 steps, where the paper trains for up to
+        200 epochs. GCN is supervised. The p-values are from Welch's one-sided t-test. Peers
         ran where they finish in minutes, and [the benchmark](benchmark.md) has single runs of
         CCA-SSG on Computers and CS."""
     yield table(["", *GRAPHS], rows)

@@ -18,7 +18,7 @@ FURTHER = dict(
 DEVELOPED_ON = ("flickr", "minesweeper")
 DEPARTURES = (
     "rescale", "components", "size_weight", "unit_tokens", "noise", "orthogonal", "gcn_pace",
-    "centre", "neighbour_weight", "concatenate", "smoothing", "own_weight",
+    "centre", "neighbour_weight", "concatenate", "smoothing", "z1_weight", "own_weight",
     "hops local_hops layers batch_size tau",
 )  # fmt: skip
 
