@@ -20,7 +20,8 @@ from ampgcl import log
 
 Cells = Sequence[str]
 MOST_VALUES = 5000  # categories or words kept from one column
-MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "?", "-", "\\n"}  # numbers
+# What stands for no value in a column of numbers.
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "?", "-", "\\n"}
 # Currency and % signs, and the separators of 1 000 or 1'000.
 DECORATION = re.compile(r"\s*[$¢£¥\u20a0-\u20cf%]\s*|(?<=\d)[ '](?=\d{3}(?!\d))")
 DATE = re.compile(r"(\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?)(\.\d+)?(Z|[+-]\d\d:?\d\d)?")

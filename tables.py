@@ -257,15 +257,12 @@ def add_nodes(
                 raise ValueError(f"{table.path} has two columns called {name!r}; rename one")
             features[name] = cells[i]
 
-    usual = saved.get("decimal")
-    mark = args.decimal or columns.decimal_mark(
-        features.values(), table.path, table.delimiter, usual
-    )
-    origin = columns.Origin(table.path, lines, mark)
-    forced = [table.headings[table.column("--categorical", c)] for c in args.categorical or ()]
-    kinds = (
-        saved.get("columns") if saved else columns.describe(features, cells[key], forced, origin)
-    )
+    path, usual = table.path, saved.get("decimal")
+    mark = args.decimal or columns.decimal_mark(features.values(), path, table.delimiter, usual)
+    origin, kinds = columns.Origin(path, lines, mark), saved.get("columns")
+    if not saved:
+        forced = [table.headings[table.column("--categorical", c)] for c in args.categorical or ()]
+        kinds = columns.describe(features, cells[key], forced, origin)
     graph.table |= {"id": table.headings[key], "decimal": mark, "columns": kinds}
     if kinds:
         graph.x = columns.apply(kinds, features, origin)

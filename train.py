@@ -85,11 +85,8 @@ def add_settings(parser: Any, fields: Sequence[dataclasses.Field]) -> None:
     """A flag for each setting, made from its declaration."""
     for field in fields:
         flag, kind = "--" + field.name.replace("_", "-"), type(field.default)
-        form = (
-            tables.SWITCH
-            if kind is bool
-            else dict(type=kind, choices=field.metadata["among"] or None)
-        )
+        choices = field.metadata["among"] or None
+        form = tables.SWITCH if kind is bool else dict(type=kind, choices=choices)
         parser.add_argument(flag, help=f"{field.metadata['help']} [{field.default}]", **form)
 
 
@@ -257,10 +254,8 @@ def write_run(
 ) -> dict[str, Any]:
     """Write a run's embeddings, model and nodes, and return what metrics.json says of it."""
     model, z, seconds = run
-    method, preset = (
-        type(model).__name__,
-        model.preset if isinstance(model.preset, str) else "tuned",
-    )
+    method = type(model).__name__
+    preset = model.preset if isinstance(model.preset, str) else "tuned"
     log.info(f"{method}, preset {preset}: {z.shape[1]} numbers a node in {seconds:.1f} s")
     np.save(folder / "embeddings.npy", z)
     model.save(folder / "model.pt", {"table": graph.table} if graph.table else None)
