@@ -868,6 +868,7 @@ def prepare(
     x = None if x is None else as_features(x)
     adjacency = as_adjacency(edges, None if x is None else x.shape[0])
     nodes, columns = adjacency.shape[0], 0 if x is None else x.shape[1]
+    require_memory(16 * nodes * min(settings.dim, columns or nodes), f"{nodes:,} nodes")
     require_memory(8 * settings.dim * (nodes + columns), f"{nodes:,} nodes at dim={settings.dim}")
     if (fitted := frozen.once("columns", lambda: columns).item()) != columns:
         raise ValueError(f"the model was fitted on {fitted} feature columns, got {columns}")

@@ -18,7 +18,7 @@ def test_the_demo_needs_both_features_and_structure():
     graph = data.load("demo")
     ours = accuracy(AMPGCL().fit_transform(graph.x, graph.adjacency), graph)
     assert ours > accuracy(graph.x, graph) + 5
-    assert ours > accuracy(AMPGCL().fit_transform(None, graph.adjacency), graph) + 3
+    assert ours > accuracy(AMPGCL().fit_transform(None, graph.adjacency), graph) + 5
 
 
 @pytest.mark.parametrize(
