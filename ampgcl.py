@@ -575,7 +575,7 @@ def train(
     s, rng, nodes = network.settings, np.random.default_rng(seed), len(views.all_nodes)
     batches = np.array([rng.choice(nodes, min(s.batch_size, nodes), False) for _ in range(s.steps)])
     slow = network.gcn_parameters()
-    rest = [p for p in network.parameters() if p not in set(slow)]
+    rest = [p for p in network.parameters() if not any(p is other for other in slow)]
     groups = [{"params": rest}, {"params": slow, "lr": s.gcn_pace * s.lr}]
     optimiser = torch.optim.Adam(groups, s.lr, fused=True)
     history: dict[str, list[Tensor]] = {}
@@ -854,7 +854,7 @@ def first_tokens(inputs: Inputs, settings: Settings) -> Matrix:
     """X as the encoders read it: the components that are kept, after the two size columns."""
     x = inputs.x[:, : settings.components or None]
     if not settings.size_weight:
-        return x.copy()  # `Views` normalises it in place
+        return x.copy() if settings.unit_tokens else x  # `Views` normalises it in place
     sizes = np.log1p(np.stack([inputs.totals, np.diff(inputs.adjacency.indptr)], axis=1))
     sizes = standardise(sizes, inputs.frozen, "sizes") * [1, 0.4] * settings.size_weight
     return sp.hstack([sizes, x], "csr") if sp.issparse(x) else np.hstack([sizes, x], dtype="f4")

@@ -114,9 +114,10 @@ class Augmentation(nn.Module):
 
     def mask(self) -> Tensor:
         """(F,) 0 for the least important columns, else 1, Eq. 2. Its gradient is a sigmoid's."""
-        importance, share = self.importance(), self.settings.mask_share
+        share = self.settings.mask_share
         if not self.settings.adaptive:
-            return F.dropout(torch.ones_like(importance), share, self.training).sign()
+            return F.dropout(self.u.new_ones(len(self.u)), share, self.training).sign()
+        importance = self.importance()
         order, dropped = importance.argsort(), int(share * len(importance))
         hard = torch.ones_like(importance).index_fill(0, order[:dropped], 0)
         threshold = importance[order[dropped : dropped + 1]].detach()

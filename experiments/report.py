@@ -54,15 +54,25 @@ def mean(values: Sequence[float] | np.ndarray) -> float:
     return float(np.mean(values)) if len(values) else np.nan
 
 
+def outcomes(margins: Iterable[float]) -> list[bool]:
+    """A case holds if its margin is positive. NaN is no case."""
+    return [margin > 0 for margin in margins if not np.isnan(margin)]
+
+
+def share(margins: Iterable[float]) -> str:
+    held = outcomes(margins)
+    return f"{sum(held)} of {len(held)}"
+
+
 def verdict(claim: str, margins: Iterable[float], test: str) -> str:
-    """A paper's claim, which holds in each case whose margin is positive. NaN is no case."""
-    held = [margin > 0 for margin in margins if not np.isnan(margin)]
+    """A paper's claim, and in how many of its cases it held."""
+    held = outcomes(margins)
     if not held:
         return f"**Claim: {claim}. Not measured.**"
     outcome = "It held" if all(held) else "It did not hold"
     if any(held) and not all(held):
         outcome = "It held in part" if mean(held) >= 0.5 else "It mostly failed"
-        outcome += f": true in {sum(held)} of {len(held)} cases"
+        outcome += f": true in {share(held)} cases"
     return f"**Claim: {claim}. {outcome}.** {test}"
 
 

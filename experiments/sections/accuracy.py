@@ -13,7 +13,19 @@ from eval import HEADINGS
 from experiments import figures, printed
 from experiments.jobs import CONTROLS, FALSE_POSITIVE_RATES
 from experiments.printed import GRAPHS
-from experiments.report import PAPER, Cell, Paragraphs, Plan, mean, number, signed, table, verdict
+from experiments.report import (
+    PAPER,
+    Cell,
+    Paragraphs,
+    Plan,
+    mean,
+    number,
+    outcomes,
+    share,
+    signed,
+    table,
+    verdict,
+)
 
 WEBKB = dict.fromkeys(("cornell", "texas", "wisconsin"), 10)
 PEER_RUNS = {  # as many as finish in minutes
@@ -79,18 +91,13 @@ def leads(ours: Row, theirs: Row) -> dict[str, float]:
     return {graph: gap for graph, gap in gaps.items() if not np.isnan(gap)}
 
 
-def share(margins: Iterable[float]) -> str:
-    held = [margin > 0 for margin in margins if not np.isnan(margin)]
-    return f"{sum(held)} of {len(held)}"
-
-
 def accuracy_claims(default: Row, paper: Row, rivals: dict[str, Row]) -> Paragraphs:
     def over_printed(ours: Row) -> list[float]:
         return [ours[graph].mean() - train.PRINTED_ACCURACY[graph] for graph in GRAPHS]
 
     _, baseline = best_of(rivals, BASELINES)
     ahead = leads(paper, baseline)
-    significant = [p < 0.05 for g in ahead if np.isfinite(p := p_value(paper[g], baseline[g]))]
+    significant = outcomes(0.05 - p_value(paper[graph], baseline[graph]) for graph in ahead)
     unlike = mean([lead for graph, lead in ahead.items() if graph in train.HETEROPHILOUS])
     alike = mean([lead for graph, lead in ahead.items() if graph not in train.HETEROPHILOUS])
     yield verdict(
@@ -184,7 +191,7 @@ def metrics(plan: Plan) -> Paragraphs:
     yield table(["graph", "method", *HEADINGS.values()], rows)
     yield verdict(
         "it has the best accuracy, precision, recall and F1 in most cases",
-        [mean([margin > 0 for margin in margins if not np.isnan(margin)]) - 0.5],
+        [mean(outcomes(margins)) - 0.5],
         f"It leads the paper's baselines above in {share(margins)}.",
     )
 

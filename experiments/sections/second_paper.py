@@ -52,10 +52,11 @@ def results(plan: Plan) -> Paragraphs:
         return [[plan.few(graph, "mvugrl", **params).mean() for params in row] for row in pairs]
 
     yield "Sensitivity of `paper`, as means of 3 runs:"
-    for graph in ("cora", "texas"):
+    grids = {graph: grid(graph) for graph in ("cora", "texas")}
+    for graph, means in grids.items():
         headings = [f"{graph}: λ1 down, λ2 across", *(f"{b:g}" for b in LAMBDAS)]
-        yield table(headings, [[f"{a:g}", *y] for a, y in zip(LAMBDAS, grid(graph), strict=True)])
-    spread = float(np.ptp(grid("cora")))
+        yield table(headings, [[f"{a:g}", *y] for a, y in zip(LAMBDAS, means, strict=True)])
+    spread = float(np.ptp(grids["cora"]))
     yield verdict(
         "λ1 and λ2 move accuracy by under a point",
         [1 - spread],

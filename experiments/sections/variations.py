@@ -8,7 +8,18 @@ import numpy as np
 import ampgcl
 import train
 from experiments import figures, printed
-from experiments.report import PAPER, Cell, Paragraphs, Plan, mean, number, signed, table, verdict
+from experiments.report import (
+    PAPER,
+    Cell,
+    Paragraphs,
+    Plan,
+    mean,
+    number,
+    share,
+    signed,
+    table,
+    verdict,
+)
 
 ALIKE, UNLIKE = ("cora", "citeseer"), ("cornell", "texas", "wisconsin")  # neighbours' classes
 GRIDS = {
@@ -49,23 +60,22 @@ def ablations(plan: Plan) -> Paragraphs:
         times, and the paper's over 30 times."""
     yield ablation_table(rows)
     yield figures.points(plan, "ablations", rows)
-    lost = costs([*default.values()])
     yield verdict(
         "every variant is worse than the whole",
         costs([*paper.values()]),
-        f"Under the default, {sum(points > 0 for points in lost)} of {len(lost)} are worse.",
+        f"Under the default, {share(costs([*default.values()]))} are worse.",
     )
-    for claim, names in (
-        ("the variants lose more on heterophilous graphs", [*ampgcl.ABLATIONS]),
-        ("v4, with GCNs alone, loses more on heterophilous graphs", ["v4"]),
-        ("v5, with Transformers alone, loses more on homophilous graphs", ["v5"]),
-        ("v6, without the feature-topology loss, loses more on heterophilous graphs", ["v6"]),
+    for subject, names, kind in (
+        ("the variants lose", [*ampgcl.ABLATIONS], "heterophilous"),
+        ("v4, with GCNs alone, loses", ["v4"], "heterophilous"),
+        ("v5, with Transformers alone, loses", ["v5"], "homophilous"),
+        ("v6, without the feature-topology loss, loses", ["v6"], "heterophilous"),
     ):
         alike, unlike = (mean(costs([paper[g] for g in gs], *names)) for gs in (ALIKE, UNLIKE))
         test = f"""The mean change is {signed(-alike)} on homophilous graphs, and {signed(-unlike)}
             on heterophilous ones."""
-        more, less = (unlike, alike) if "heterophilous" in claim else (alike, unlike)
-        yield verdict(claim, [more - np.maximum(less, 0)], test)
+        more, less = (unlike, alike) if kind == "heterophilous" else (alike, unlike)
+        yield verdict(f"{subject} more on {kind} graphs", [more - np.maximum(less, 0)], test)
 
 
 def sweeps(plan: Plan) -> Paragraphs:
