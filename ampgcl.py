@@ -656,7 +656,7 @@ def as_features(x: Any) -> Matrix:
 
 
 def as_adjacency(edges: Any, nodes: int | None = None, name: str = "edges") -> sp.csr_array:
-    """A (Eq. 1), undirected and without self-loops. Repeats merge by their maximum."""
+    """A (Eq. 1), without self-loops. Repeats add up, and the two directions merge by maximum."""
     edges = as_matrix(edges if np.shape(edges) != (0,) else np.empty((2, 0)), name)
     if sp.issparse(edges):
         nodes, edges = nodes or edges.shape[0], sp.coo_array(edges)
@@ -678,13 +678,9 @@ def as_adjacency(edges: Any, nodes: int | None = None, name: str = "edges") -> s
         raise ValueError("the graph has no nodes")
     require_memory(2048 * nodes, f"{nodes:,} nodes")
     keep = (ends[0] != ends[1]) & (weights > 0)
-    pairs = (ends.min(axis=0).astype(np.int64) * nodes + ends.max(axis=0).astype(np.int64))[keep]
-    order = np.argsort(pairs)
-    first = np.flatnonzero(np.diff(pairs[order], prepend=-1))
-    weights = np.maximum.reduceat(weights[keep][order], first)
-    rows, columns = np.array(np.divmod(pairs[order[first]], nodes), dtype=np.int32)
-    upper = sp.csr_array((weights, (rows, columns)), shape=(nodes, nodes))
-    return upper + upper.T
+    sources, targets = ends[:, keep].astype(np.int32)
+    directed = sp.csr_array((weights[keep], (sources, targets)), shape=(nodes, nodes))
+    return sp.csr_array(directed.maximum(directed.T))
 
 
 def as_device(name: Device | None) -> torch.device:

@@ -105,7 +105,8 @@ def generate(
     target = rng.integers(np.bincount(labels)[target_class]) * n_classes + target_class
     x = rng.standard_normal((nodes, features), dtype=np.float32)
     x += (signal * rng.standard_normal((n_classes, features), dtype=np.float32))[labels]
-    return Graph("generated", x, as_adjacency(np.stack([source, target]), nodes), labels)
+    adjacency = as_adjacency(np.stack([source, target]), nodes).sign()
+    return Graph("generated", x, adjacency, labels)
 
 
 def read_npz(path: Path) -> Graph:
@@ -346,4 +347,5 @@ def load(name: str, data_dir: str | Path | None = None) -> Graph:
         raise ValueError(f"could not read {os.path.commonpath(paths)}: {error}") from error
     if name in DATASETS:
         graph.name = name
+        graph.adjacency = graph.adjacency.sign()  # unweighted, though some files repeat an edge
     return graph

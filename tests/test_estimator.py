@@ -145,10 +145,10 @@ def test_an_adjacency_is_its_own_canonical_form(seed):
         rng.integers(15, size=(2, 200)),
         np.zeros((15, 15), "f4"),
     )
-    np.maximum.at(expected, tuple(ends), weights)
+    np.add.at(expected, tuple(ends), weights)
     np.fill_diagonal(expected, 0)
     adjacency = ampgcl.as_adjacency(sp.coo_array((weights, ends), (15, 15)))
-    np.testing.assert_array_equal(adjacency.toarray(), np.maximum(expected, expected.T))
+    np.testing.assert_allclose(adjacency.toarray(), np.maximum(expected, expected.T), rtol=1e-6)
     assert (ampgcl.as_adjacency(adjacency) != adjacency).nnz == 0
 
 

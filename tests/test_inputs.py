@@ -13,7 +13,7 @@ import eval as evaluation
 
 rng = np.random.default_rng(0)
 X = (rng.random((40, 30)) < 0.3).astype(np.float32)
-EDGES = rng.integers(40, size=(2, 90))
+EDGES = np.stack(np.divmod(rng.choice(40 * 40, 90, replace=False), 40))  # none is repeated
 
 
 def matrix(edges, weights=1.0):
@@ -47,7 +47,10 @@ def test_feature_containers_agree(quick, x):
 
 
 def test_edge_forms_agree(quick):
-    expected, both = quick().fit_transform(X, EDGES), np.hstack([EDGES, EDGES[::-1], EDGES])
+    expected, both = (
+        quick().fit_transform(X, EDGES),
+        np.unique(np.hstack([EDGES, EDGES[::-1]]), axis=1),
+    )
     loops = np.hstack([EDGES, np.tile(np.arange(40), (2, 1))])
     forms = [
         EDGES.astype("i4"),
@@ -66,7 +69,7 @@ def test_edge_forms_agree(quick):
         matrix(both, 1e6),
     ]
     forms += [
-        torch.sparse_coo_tensor(both, torch.ones(270), (40, 40), check_invariants=True),
+        torch.sparse_coo_tensor(both, torch.ones(both.shape[1]), (40, 40), check_invariants=True),
         sp.csr_matrix(matrix(EDGES)) > 0,
     ]
     for form in forms:
@@ -77,9 +80,10 @@ def test_two_by_two_is_a_row_of_sources_and_a_row_of_targets():
     assert sp.triu(ampgcl.as_adjacency([[0, 1], [2, 3]])).nonzero()[1].tolist() == [2, 3]
 
 
-def test_weights_merge_by_maximum_and_are_used(quick):
+def test_repeats_add_up_and_directions_merge_by_maximum(quick):
     merged = ampgcl.as_adjacency(matrix(np.array([[0, 0, 1], [1, 1, 0]]), np.array([2.0, 5, 3])))
-    assert (merged[0, 1], merged[1, 0], merged.nnz) == (5, 5, 2)
+    assert (merged[0, 1], merged[1, 0], merged.nnz) == (7, 7, 2)
+    assert ampgcl.as_adjacency([[0, 0, 1], [1, 1, 0]])[1, 0] == 2
     weighted = quick().fit_transform(X, matrix(EDGES, rng.random(90)))
     assert abs(weighted - quick().fit_transform(X, EDGES)).max() > 0.01
 
