@@ -1,29 +1,36 @@
 """AMPGCL: node embeddings without labels, from a feature view and a topology view.
 
-    z = AMPGCL(seed=0).fit_transform(x, edges)  # float32, one row a node
+    z = AMPGCL(seed=0).fit_transform(x, edges)  # float32, 256 numbers a node
 
-ampgcl 0.1.0, MIT licence. This file stands alone: it needs torch, NumPy and SciPy. Equation
+ampgcl 0.2.0, MIT licence. This file stands alone: it needs torch, NumPy and SciPy. Equation
 numbers are those of Song et al., "Learning from Feature and Global Topologies: Adaptive
 Multi-View Parallel Graph Contrastive Learning", Mathematics 12(14), 2024.
 
-The first half is the method: settings, views, encoders, losses and training. The second half makes
-it a tool, and can wait: it checks and scales what a user brings, and fits, saves and loads.
+It has three parts, and each uses only what stands above it.
+
+1. The paper. Cut the file at the next banner, and `fit_paper` still runs.
+2. The default: what we lay over the paper, to be more accurate and faster.
+3. The estimator: input checks, fit, transform, save and load.
 
 Shapes: n nodes, F feature columns, B nodes in a batch, T tokens, d* token width, d encoder width.
 """
 
 import contextlib
+import copy
 import dataclasses
 import functools
 import hashlib
 import io
+import itertools
 import logging
 import math
 import numbers
 import os
 import pickle
+import sys
 import tempfile
 import warnings
+import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -38,18 +45,14 @@ from torch import Tensor, nn
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-__version__ = "0.1.0"
-FORMAT_VERSION = 1  # of saved models
-CHUNK = 1024  # nodes encoded at once
-KNN = -1  # among hop numbers, stands for one step over the kNN graph
+__version__ = "0.2.0"
 
 Matrix = Any  # a NumPy array or a SciPy CSR array
 Device = torch.device | str
-Encode = Callable[[Tensor], Tensor]  # node numbers -> a row for each
+Encode = Callable[[Tensor], Sequence[Tensor]]  # node numbers -> embeddings, each a row a node
 Progress = Callable[[int, int, Tensor], None]  # step, steps, loss
-log = logging.getLogger("ampgcl")
 
-# ---------------------------------------------------------------------------------------- settings
+# ================================================================================ Part 1: the paper
 
 
 def setting(default: Any, help: str, low: float = 0, high: float = np.inf, among: Any = ()) -> Any:
@@ -59,652 +62,51 @@ def setting(default: Any, help: str, low: float = 0, high: float = np.inf, among
 
 
 @dataclasses.dataclass
-class SharedSettings:
-    """What the inputs, the graph operations and the training loop need, for any method."""
-
-    rescale: bool = setting(True, "weigh counts by rarity, and standardise measurements")
-    components: int = setting(382, "principal components kept; 0 keeps the columns as they are")
+class PaperSettings:
+    # Section 5.1.3, for homophilous graphs
     k: int = setting(10, "neighbours in the kNN graph (Eq. 4)", low=1)
-    exact_knn: int = setting(8192, "most nodes for which the kNN search is exact", low=1)
-    precompute: bool = setting(True, "store the hops, so that a step costs only its batch")
-    dim: int = setting(384, "width of an encoder's output, d", low=1)
-    gcn_depth: int = setting(2, "GCN layers on the original graph, L")
-    gcn_pace: float = setting(0.05, "the GCN's learning rate, relative to lr")
-    steps: int = setting(60, "training steps; 0 gives the untrained model")
-    batch_size: int = setting(256, "nodes in a step", low=2)
-    lr: float = setting(3e-3, "Adam's learning rate")
-    tau: float = setting(0.4, "InfoNCE temperature", low=1e-4)
-    noise: float = setting(1.0, "Gaussian noise on a token in training, relative to its length")
-
-    def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            setattr(self, field.name, as_setting(getattr(self, field.name), field))
-
-
-ENCODERS = ("transformer", "gcn", "none")
-
-
-@dataclasses.dataclass
-class Settings(SharedSettings):
-    size_weight: float = setting(0.1, "weight of two added columns: row total and degree")
-    hops: int = setting(3, "hops in the topology view, h (Eq. 5)")
-    local_hops: int = setting(1, "hops in the original graph's short sequence (Eq. 9)")
-    unit_tokens: bool = setting(True, "centre each stored hop and even out its row lengths")
-    topology_encoder: str = setting("transformer", "encoder of Z1 and Z2", among=ENCODERS)
-    token_dim: int = setting(128, "width of a hop token, d* (Eq. 6)", low=2)
-    heads: int = setting(2, "attention heads", low=1)
-    layers: int = setting(1, "Transformer layers (Eq. 7)", low=1)
-    feature_encoder: str = setting("gcn", "encoder of Z3 and Z4", among=ENCODERS)
-    activation: str = setting("linear", "the GCN's activation", among=("linear", "relu"))
-    orthogonal: bool = setting(True, "start the GCN's weight as a rotation of the leading columns")
-    dropout: float = setting(0.0, "share of the feature columns masked in a step", high=1)
-    centre: bool = setting(True, "centre each embedding over the batch before the losses")
+    hops: int = setting(6, "hops in the topology view, h (Eq. 5)")
+    layers: int = setting(2, "Transformer layers (Eq. 7)", low=1)
+    dim: int = setting(256, "width of an encoder's output, d", low=1)
+    batch_size: int = setting(512, "nodes in a step", low=2)
+    tau: float = setting(1.1, "InfoNCE temperature", low=1e-4)
     view_weight: float = setting(1.0, "weight of the topology and feature losses (Eq. 14, 16)")
     ft_weight: float = setting(1.0, "weight of the feature-topology loss, lambda (Eq. 23)")
-    neighbour_weight: float = setting(0.5, "weight of a neighbour as a further positive")
-    concatenate: bool = setting(True, "put Z1 beside Z4 in the result, instead of adding them")
-    smoothing: int = setting(2, "propagations of Z4 in the result; Z1 gets half as many")
-    z1_weight: float = setting(1.0, "weight of Z1 in the result, relative to Z4")
-    own_weight: float = setting(0.4, "weight of the node's own encoded features in the result")
-    knn_weight: float = setting(0.4, "weight of its kNN neighbours among those")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.token_dim % math.lcm(2, self.heads):
-            raise ValueError(f"token_dim must be even and divide by heads, got {self.token_dim}")
-        if not self.precompute and (self.unit_tokens or self.noise):
-            raise ValueError("precompute=False needs unit_tokens=False and noise=0")
-        if self.feature_encoder == "none" and (self.own_weight or self.topology_encoder == "none"):
-            raise ValueError("feature_encoder='none' needs a topology encoder and own_weight=0")
-
-
-PAPER = dict(
-    k=10, hops=6, local_hops=2, layers=2, dim=256, batch_size=512, tau=1.1,  # Section 5.1.3
-    steps=100, lr=1e-3, token_dim=64, gcn_depth=2, dropout=0.5,  # where the paper is silent
-    rescale=False, components=0, size_weight=0.0, exact_knn=2**31, noise=0.0, unit_tokens=False,
-    orthogonal=False, gcn_pace=1.0, centre=False, neighbour_weight=0.0, concatenate=False,
-    smoothing=0, z1_weight=1.0, own_weight=0.0,  # our departures, turned off
-)  # fmt: skip
-
-ABLATIONS: dict[str, dict[str, Any]] = {  # Section 5.3
-    "v1": dict(feature_encoder="none", own_weight=0.0),
-    "v2": dict(topology_encoder="none", neighbour_weight=0.0),
-    "v3": dict(view_weight=0.0, ft_weight=0.0, neighbour_weight=0.0),
-    "v4": dict(topology_encoder="gcn"),
-    "v5": dict(feature_encoder="transformer"),
-    "v6": dict(ft_weight=0.0),
-}
-
-
-class Measures(NamedTuple):
-    """All that `auto` knows of a graph."""
-
-    nodes: int
-    columns: int  # F
-    degree: float  # on average
-    agreement: float  # of neighbours' features; see `edge_agreement`
-    counts: bool = True  # whether most columns are counts, not measurements; see `rescale`
-
-    @property
-    def narrow(self) -> bool:
-        """Whether storing dense hops is cheaper than propagating in each step."""
-        return self.columns <= 1024
-
-
-def choose_settings(graph: Measures) -> dict[str, Any]:
-    """`auto`: the more surely that neighbours are alike, the more the result rests on them."""
-    evidence = graph.nodes / (graph.nodes + 1000)  # a small graph proves little
-    trust = float(np.clip(evidence * graph.agreement / 0.4, 0, 1))
-    reach = min(4.0, math.log(300) / math.log(2 + graph.degree))  # hops to some 300 nodes
-    components = min(382, max(96, graph.nodes // 3))
-    own_weight, knn_weight = 1.6 * 0.2**trust / evidence**0.5, 0.25 + 0.75 * trust
-    gcn_pace = 0.3 * 0.2**trust * evidence
-    if not graph.counts:  # measurements are noisy: neighbours that are not alike only blur them
-        own_weight, knn_weight, gcn_pace = own_weight * max(1, 3 - 10 * trust), 0.0, 0.02
-    # However small the graph, neighbours that clearly agree are heard: Z4 gains on the rest.
-    damping = min(1, 0.7 / max(graph.agreement, 0.01) ** 0.5 / own_weight)
-    return dict(
-        smoothing=max(1, round(reach * trust)),
-        own_weight=round(own_weight * damping, 2),
-        z1_weight=round(damping, 2),
-        knn_weight=round(knn_weight, 2),
-        gcn_pace=round(gcn_pace, 3),
-        size_weight=round(0.3 * 0.1**trust * evidence, 2),
-        components=components,
-        dim=max(128, 64 * round(min(graph.columns, components) / 64)),
-        steps=int(np.clip(graph.nodes / 30, 10, 60)),
-    )
-
-
-# ------------------------------------------------------------------------------------------- views
-
-
-class Frozen(dict[str, Tensor]):
-    """Statistics that `fit` measures and `transform` reuses, so that both run the same code."""
-
-    def once(self, name: str, measure: Callable[[], Any]) -> Tensor:
-        if name not in self:
-            self[name] = torch.as_tensor(measure()).detach().cpu().clone()
-        return self[name]
-
-    def normalise_(self, name: str, z: Tensor) -> Tensor:
-        """Centre z in place, and bring its rows near unit length; a short row stays shorter."""
-        z -= self.once(f"{name} mean", lambda: z.mean(dim=0)).to(z.device)
-        squares = torch.linalg.vector_norm(z, dim=1, keepdim=True).square()
-        typical = self.once(f"{name} square", squares.mean).item()
-        return z.div_((0.8 * squares + 0.2 * typical + 1e-10).sqrt())
-
-
-class Inputs(NamedTuple):
-    """A graph, checked and scaled by `prepare`."""
-
-    scaled: Matrix  # (n, F)
-    x: Matrix  # its principal components, or itself
-    totals: np.ndarray  # (n,) each row's sum before scaling
-    adjacency: sp.csr_array
-    knn: sp.csr_array  # directed
-    frozen: Frozen
-
-
-def gcn_normalize(adjacency: sp.csr_array) -> sp.csr_array:
-    """D^-1/2 (A + I) D^-1/2, Eq. 10-11."""
-    looped = adjacency + sp.eye_array(adjacency.shape[0], format="csr", dtype=np.float32)
-    scale = looped.sum(axis=1) ** -0.5
-    looped.data *= np.repeat(scale, np.diff(looped.indptr)) * scale[looped.indices]
-    return looped
-
-
-def jaccard(adjacency: sp.csr_array, knn: sp.csr_array) -> np.ndarray:
-    """Each node's shared neighbours over all its neighbours, in the two graphs, Eq. 20."""
-    shared = (adjacency != 0).multiply(knn != 0).sum(axis=1)
-    union = np.diff(adjacency.indptr) + np.diff(knn.indptr) - shared
-    return (shared / union.clip(1)).astype(np.float32)
-
-
-def most_similar(rows: Matrix, pool: Matrix, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each unit row's highest cosines with the pool's rows, and their places in it, Eq. 3."""
-    shape, others = (rows.shape[0], min(count, pool.shape[0])), to_tensor(pool)
-    highest, places = np.empty(shape, "f4"), np.empty(shape, "i4")  # lists would fragment memory
-    for start in range(0, rows.shape[0], 512):
-        part = slice(start, start + 512)
-        block = to_tensor(densify(rows[part]))
-        cosines = (others @ block.T).T if sp.issparse(pool) else block @ others.T
-        highest[part], places[part] = (top.numpy() for top in cosines.topk(shape[1]))
-    return highest, places
-
-
-def knn_graph(x: Matrix, k: int, exact: int = 2**31, frozen: Frozen | None = None) -> sp.csr_array:
-    """Each row's k most similar other rows, if the cosine is positive, Eq. 4.
-
-    Above `exact` rows, each looks only among those near its k-means cell.
-    """
-    x, nodes, edges = unit_rows(x), np.arange(x.shape[0]), []
-    cells = [(nodes, nodes)] if len(nodes) <= exact else search_cells(x, frozen or Frozen())
-    for queries, candidates in cells:
-        cosines, places = most_similar(x[queries], x[candidates], k + 1)  # one may be itself
-        keep = (candidates[places] != queries[:, None]) & (cosines > 0)
-        keep &= keep.cumsum(axis=1) <= k
-        edges.append(np.array([queries[keep.nonzero()[0]], candidates[places[keep]]], np.int32))
-    sources, targets = np.hstack(edges)
-    return sp.csr_array((np.ones(len(sources), "f4"), (sources, targets)), (len(nodes),) * 2)
-
-
-class SparseMatrix:
-    """A constant torch.sparse matrix that keeps its transpose for the backward pass."""
-
-    def __init__(self, matrix: sp.csr_array, device: Device = "cpu"):
-        self.matrix, self.tensor = matrix, to_tensor(matrix).to(device)
-
-    @functools.cached_property
-    def transposed(self) -> "SparseMatrix":
-        return SparseMatrix(self.matrix.T, self.tensor.device)
-
-    def __matmul__(self, dense: Tensor) -> Tensor:
-        return SparseProduct.apply(self, dense)
-
-
-class SparseProduct(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, sparse: SparseMatrix, dense: Tensor) -> Tensor:
-        ctx.sparse, dense = sparse, dense.float().contiguous()  # sparse kernels need float32
-        product = dense.new_zeros(sparse.tensor.shape[0], dense.shape[1])
-        return product.addmm_(sparse.tensor, dense)  # in place: no copy, and no autocast
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
-        return None, ctx.sparse.transposed @ gradient
-
-
-class Hops:
-    """Rows of Â^j X W (Eq. 5) and of Â_f X W (Eq. 10). Â^j itself is never formed.
-
-    As (Â^j X) W = Â^j (X W), the hops are either stored, and a step costs only its batch, or
-    made from X W in each step, which suits wide sparse X.
-    """
-
-    def __init__(self, x: Matrix, inputs: Inputs, stored: Sequence[int], device: Device):
-        self.columns, self.frozen = x.shape[1], inputs.frozen
-        self.all_nodes = torch.arange(x.shape[0], device=device)
-        self.adjacency = SparseMatrix(gcn_normalize(inputs.adjacency), device)
-        self.knn = SparseMatrix(gcn_normalize(inputs.knn.maximum(inputs.knn.T)), device)
-        require_memory(4 * len(stored) * math.prod(x.shape), f"storing hops of shape {x.shape}")
-        x = densify(x) if stored else x
-        self.x = SparseMatrix(x, device) if sp.issparse(x) else to_tensor(x).to(device)
-        self.stored = self.propagate(self.x, stored) if stored else {}
-        self.chunk = CHUNK if stored else len(self.all_nodes)  # else a chunk costs the whole graph
-
-    def propagate(self, z: Any, hops: Sequence[int]) -> dict[int, Tensor]:
-        reached = {0: z, KNN: self.knn @ z} if KNN in hops else {0: z}
-        for hop in range(max(hops)):
-            reached[hop + 1] = self.adjacency @ reached[hop]
-        return reached
-
-    def project(
-        self, nodes: Tensor, hops: Sequence[int], weight: Tensor, noise: float = 0
-    ) -> Tensor:
-        """(B, len(hops), W's width). `noise` is added to stored rows before W."""
-        reached = self.stored or self.propagate(self.x @ weight, hops)
-        rows = torch.stack([reached[hop].index_select(0, nodes) for hop in hops], dim=1)
-        if noise:
-            rows.add_(torch.randn_like(rows), alpha=noise / self.columns**0.5)
-        return rows @ weight if self.stored else rows
-
-    def in_chunks(self, encode: Encode) -> Tensor:
-        """Encode every node, a chunk at a time."""
-        for start in range(0, len(self.all_nodes), self.chunk):
-            rows = encode(self.all_nodes[start : start + self.chunk])
-            if start == 0:
-                z = rows.new_empty(len(self.all_nodes), *rows.shape[1:])
-            z[start : start + self.chunk] = rows
-        return z
-
-    def smooth(self, name: str, z: Tensor, times: int) -> Tensor:
-        """Propagate z, normalising it at each step so that hubs do not drown the rest."""
-        z = self.frozen.normalise_(name, z)
-        for step in range(times):
-            z = self.frozen.normalise_(f"{name} {step}", self.adjacency @ z)
-        return z
-
-
-class Views(Hops):
-    """The topology view, the feature view, and their overlap (Section 4.2)."""
-
-    def __init__(self, inputs: Inputs, settings: Settings, device: Device = "cpu"):
-        s = self.settings = settings
-        hops = [*range(max(s.hops, s.local_hops, s.gcn_depth) + 1), KNN]
-        super().__init__(first_tokens(inputs, s), inputs, hops if s.precompute else [], device)
-        self.jaccard = to_tensor(jaccard(inputs.adjacency, inputs.knn)).to(device)  # (n,)
-        if s.unit_tokens:
-            for hop, tokens in self.stored.items():
-                self.frozen.normalise_(f"hop {hop}", tokens)
-        if s.activation != "linear":  # such a GCN works on the whole graph
-            self.chunk = len(self.all_nodes)
-
-    def tokens(self, nodes: Tensor, hops: Sequence[int], weight: Tensor, training: bool) -> Tensor:
-        """`project`, with dropout and noise in training."""
-        if training and self.settings.dropout:  # masking W's rows masks X's columns
-            weight = weight * F.dropout(weight.new_ones(len(weight), 1), self.settings.dropout)
-        return self.project(nodes, hops, weight, self.settings.noise if training else 0)
-
-    def random_neighbours(self, nodes: Tensor) -> Tensor:
-        """One step of a random walk on A + I."""
-        starts, columns = self.adjacency.tensor.crow_indices(), self.adjacency.tensor.col_indices()
-        step = torch.randint_like(nodes, 2**31) % (starts[nodes + 1] - starts[nodes])
-        return columns[starts[nodes] + step].long()
-
-
-# ---------------------------------------------------------------------------------------- encoders
-# An encoder gives one (B, d) embedding for each depth that it is asked for, with shared weights.
-
-
-class HTransformer(nn.Module):
-    """Attention over a node's sequence of hops, Eq. 6-8."""
-
-    def __init__(self, columns: int, settings: Settings):
-        super().__init__()
-        size = settings.token_dim
-        self.weight = nn.Parameter(0.02 * torch.randn(columns, size))
-        self.frequencies = nn.Parameter(0.01 ** torch.linspace(0, 1, size // 2))
-        layer = nn.TransformerEncoderLayer(size, settings.heads, size, dropout=0, batch_first=True)
-        self.encoder = nn.TransformerEncoder(layer, settings.layers, enable_nested_tensor=False)
-        self.projection = nn.Linear(size, settings.dim)
-
-    def hop_encodings(self, length: int) -> Tensor:
-        """(T, d*), Eq. 6, scaled to the size of the tokens that they are added to."""
-        angles = torch.arange(length, device=self.weight.device)[:, None] * self.frequencies
-        return 0.02 * torch.stack([angles.cos(), angles.sin()], dim=2).flatten(1)
-
-    def fuse(self, tokens: Tensor) -> Tensor:
-        return tokens.mean(dim=1)  # Eq. 8
-
-    def encode(self, tokens: Tensor) -> Tensor:
-        tokens = tokens + self.hop_encodings(tokens.shape[1])  # (B, T, d*)  Eq. 6
-        chunks = tokens.split(CHUNK)  # CUDA's attention refuses 65,536 sequences at once
-        fused = torch.cat([self.fuse(self.encoder(chunk)) for chunk in chunks])  # (B, d*)  Eq. 7
-        return self.projection(fused)  # (B, d)  Eq. 8
-
-    def forward(self, views: Views, nodes: Tensor, *depths: int) -> list[Tensor]:
-        hops = [*range(max(0, *depths) + 1)] + ([KNN] if KNN in depths else [])
-        tokens = views.tokens(nodes, hops, self.weight, self.training)  # (B, T, d*)  Eq. 5-6
-        # The kNN sequence is the first token and the last: the node, and its kNN neighbours.
-        sequences = [tokens[:, [0, -1]] if h == KNN else tokens[:, : h + 1] for h in depths]
-        return [self.encode(sequence) for sequence in sequences]
-
-
-def rotation(columns: int, width: int) -> Tensor:
-    """A (columns, width) weight that keeps all of the leading columns' information."""
-    weight = torch.zeros(columns, width)
-    nn.init.orthogonal_(weight[:width], gain=0.3)
-    return weight
-
-
-class GCN(nn.Module):
-    """σ(Â Z W), once on the kNN graph (Eq. 10) and repeatedly on the original one (Eq. 12).
-
-    Without an activation the layers' weights multiply into one, and Z = Â^L X W.
-    """
-
-    def __init__(self, columns: int, settings: Settings, deepest: int):
-        super().__init__()
-        d, self.linear = settings.dim, settings.activation == "linear"
-        first = rotation(columns, d) if settings.orthogonal else 0.002 * torch.randn(columns, d)
-        self.weight = nn.Parameter(first)
-        further = 0 if self.linear else deepest - 1
-        self.layers = nn.ModuleList(nn.Linear(d, d, bias=False) for _ in range(further))
-
-    def convolve(self, views: Views, nodes: Tensor, depth: int) -> Tensor:
-        if depth <= 1:
-            return views.tokens(nodes, [depth], self.weight, self.training)[:, 0].relu()  # Eq. 10
-        z = self.convolve(views, views.all_nodes, 1)  # (n, d)
-        for layer in list(self.layers)[: depth - 1]:
-            z = (views.adjacency @ layer(z)).relu()  # (n, d)  Eq. 12
-        return z[nodes]
-
-    def forward(self, views: Views, nodes: Tensor, *depths: int) -> Sequence[Tensor]:
-        if self.linear:
-            return views.tokens(nodes, depths, self.weight, self.training).unbind(1)
-        return [self.convolve(views, nodes, depth) for depth in depths]
-
-
-@functools.cache
-def cuda_streams(device: torch.device) -> list[torch.cuda.Stream]:
-    return [torch.cuda.Stream(device), torch.cuda.Stream(device)]
-
-
-def side_by_side(nodes: Tensor, branches: Sequence[Encode]) -> list[Tensor]:
-    """Run the branches at once, each on its own CUDA stream (Section 4.4).
-
-    Autograd replays each operation on the stream that ran it, and joins the streams itself.
-    """
-    main, streams, results = torch.cuda.current_stream(nodes.device), cuda_streams(nodes.device), []
-    for stream, branch in zip(streams, branches, strict=False):
-        stream.wait_stream(main)  # for the batch, and the optimiser's last update
-        nodes.record_stream(stream)  # so that its memory is not reused while it is being read
-        with torch.cuda.stream(stream):
-            results.append(branch(nodes))
-    for stream, result in zip(streams, results, strict=False):
-        main.wait_stream(stream)
-        result.record_stream(main)
-    return results
-
-
-# ------------------------------------------------------------------------------------------ losses
-
-
-def cosine_logits(a: Tensor, b: Tensor, tau: float) -> Tensor:
-    """(B, B): sim(a_i, b_j) / τ."""
-    inverse_a, inverse_b = ((z.square().sum(dim=1) + 1e-12).rsqrt() for z in (a, b))
-    return (a @ b.T) * torch.outer(inverse_a / tau, inverse_b)
-
-
-def info_nce(a: Tensor, b: Tensor, tau: float) -> Tensor:
-    """Each row of a against every row of b, and the reverse, Eq. 14-19."""
-    logits = cosine_logits(a, b, tau)
-    return -(logits.log_softmax(0) + logits.log_softmax(1)).diagonal().mean() / 2
-
-
-def feature_topology_loss(predictor: nn.Module, z1: Tensor, z4: Tensor, target: Tensor) -> Tensor:
-    """How badly the two views' embeddings predict their Jaccard overlap, Eq. 21-22."""
-    return F.mse_loss(predictor(torch.cat([z1, z4], dim=1)).squeeze(1), target)
-
-
-class Network(nn.Module):
-    """The paper's Figure 3: two encoders, four embeddings, four losses.
-
-    Z2 and Z3 come from the original graph. Z1 adds the topology view to Z2, and Z4 the feature
-    view to Z3.
-    """
-
-    use_streams = True  # on CUDA
-
-    def __init__(self, columns: int, settings: Settings):
-        super().__init__()
-        s = self.settings = settings
-        self.encoders = nn.ModuleDict()
-        self.depths = {"topology": (s.local_hops, s.hops), "feature": (s.gcn_depth, KNN)}
-        for view, kind in (("topology", s.topology_encoder), ("feature", s.feature_encoder)):
-            if kind == "transformer":
-                self.encoders[view] = HTransformer(columns, s)
-            elif kind == "gcn":
-                self.encoders[view] = GCN(columns, s, max(self.depths[view]))
-        self.predictor = nn.Sequential(nn.Linear(2 * s.dim, 16), nn.ReLU(), nn.Linear(16, 1))
-
-    def gcn_parameters(self) -> list[nn.Parameter]:
-        return [p for gcn in self.modules() if isinstance(gcn, GCN) for p in gcn.parameters()]
-
-    def encode(self, view: str, views: Views, nodes: Tensor) -> Tensor:
-        """(B, 2, d): Z1 and Z2, or Z4 and Z3. In training, a neighbour's Z3 may follow."""
-        encoder, depths = self.encoders[view], self.depths[view]
-        z_original, z_view = encoder(views, nodes, *depths)
-        z = [z_view + z_original, z_original]  # Eq. 9, 13
-        if view == "feature" and self.training and self.settings.neighbour_weight:
-            z += encoder(views, views.random_neighbours(nodes), depths[0])
-        return torch.stack(z, dim=1)
-
-    def forward(self, views: Views, nodes: Tensor) -> Tensor:
-        """(B, 4 or 5, d): both encoders' embeddings, less any view that is ablated."""
-        branches = [functools.partial(self.encode, view, views) for view in self.encoders]
-        if nodes.is_cuda and self.use_streams:
-            return torch.cat(side_by_side(nodes, branches), dim=1)
-        return torch.cat([branch(nodes) for branch in branches], dim=1)
-
-    def losses(self, views: Views, nodes: Tensor, group: Any = None) -> dict[str, Tensor]:
-        """The terms of Eq. 23, weighted."""
-        s, stacked = self.settings, across_workers(functools.partial(self, views), nodes, group)
-        z, losses = list((stacked - stacked.mean(dim=0) if s.centre else stacked).unbind(1)), {}
-        if "topology" in self.encoders:
-            z1, z2, *z = z
-            losses["topology"] = s.view_weight * info_nce(z1, z2, s.tau)  # Eq. 14
-        if "feature" in self.encoders:
-            z4, z3, *neighbour = z
-            losses["feature"] = s.view_weight * info_nce(z4, z3, s.tau)  # Eq. 16
-        if len(self.encoders) == 2:
-            losses["node"] = info_nce(z2, z3, s.tau)  # Eq. 18
-            overlap = feature_topology_loss(self.predictor, z1, z4, views.jaccard[nodes])
-            losses["feature-topology"] = s.ft_weight * overlap
-            if neighbour:
-                losses["neighbour"] = s.neighbour_weight * info_nce(z1, neighbour[0], s.tau)
-        return losses
-
-    def embed_view(self, view: str, views: Views) -> Tensor:
-        """Z1 or Z4 of every node, smoothed over the graph."""
-        s = self.settings
-        z = views.in_chunks(lambda nodes: self.encode(view, views, nodes)[:, 0])  # (n, d)
-        z = views.smooth(view, z, s.smoothing // 2 if view == "topology" else s.smoothing)
-        if s.concatenate and isinstance(self.encoders[view], HTransformer) and s.token_dim < s.dim:
-            # Its d columns span only d* dimensions.
-            z = principal_components(z.cpu().numpy(), s.token_dim, views.frozen, view).to(z.device)
-        return z.div_(len(self.encoders) ** 0.5).mul_(s.z1_weight if view == "topology" else 1)
-
-    def embed(self, views: Views) -> list[Tensor]:
-        """The result's blocks: Z1, Z4, and the node's own features."""
-        s, blocks = self.settings, [self.embed_view(view, views) for view in self.encoders]
-
-        def own(nodes: Tensor) -> Tensor:
-            z_own, z_knn = self.encoders["feature"](views, nodes, 0, KNN)
-            return z_own + s.knn_weight * z_knn
-
-        if not s.concatenate:
-            blocks = [functools.reduce(torch.add, blocks)]
-        if s.own_weight:
-            blocks.append(views.frozen.normalise_("own", views.in_chunks(own)).mul_(s.own_weight))
-        return blocks
-
-
-# ---------------------------------------------------------------------------------------- training
-
-
-def across_workers(encode: Encode, nodes: Tensor, group: Any) -> Tensor:
-    """encode(nodes), with each worker of a process group doing its share (Section 4.4)."""
-    if group is None or len(nodes) < group.size():
-        return encode(nodes)
-    mine = slice(group.rank(), None, group.size())
-    share = encode(nodes[mine])
-    z = share.new_zeros(len(nodes), *share.shape[1:])
-    z[mine] = share
-    gathered = z.detach().clone()
-    dist.all_reduce(gathered, group=group)
-    # Gradient flows through this worker's rows alone, and `train` averages it over the workers.
-    return gathered + group.size() * (z - z.detach())
-
-
-def train(
-    network: Any, views: Hops, seed: int = 0, group: Any = None, progress: Progress | None = None
-) -> dict[str, list[float]]:
-    """Minimise the sum of `network.losses` over random batches. Returns each term's history."""
-    s, rng, nodes = network.settings, np.random.default_rng(seed), len(views.all_nodes)
-    batches = np.array([rng.choice(nodes, min(s.batch_size, nodes), False) for _ in range(s.steps)])
-    slow = network.gcn_parameters()
-    rest = [p for p in network.parameters() if not any(p is other for other in slow)]
-    groups = [{"params": rest}, {"params": slow, "lr": s.gcn_pace * s.lr}]
-    optimiser = torch.optim.Adam(groups, s.lr, fused=True)
-    history: dict[str, list[Tensor]] = {}
-    network.train()
-    for step, batch in enumerate(torch.from_numpy(batches).to(views.all_nodes.device), start=1):
-        optimiser.zero_grad()
-        losses = network.losses(views, batch, group)
-        loss = torch.stack(list(losses.values())).sum()  # Eq. 23
-        loss.backward()
-        if group:
-            for gradient in (p.grad for p in network.parameters() if p.grad is not None):
-                dist.all_reduce(gradient.div_(group.size()), group=group)
-        optimiser.step()
-        for name, term in losses.items():
-            history.setdefault(name, []).append(term.detach())  # no wait for the GPU here
-        if progress:
-            progress(step, s.steps, loss.detach())
-    curves = {name: torch.stack(terms).tolist() for name, terms in history.items()}
-    if not np.isfinite(list(curves.values())).all():
-        raise ValueError(f"the loss became non-finite; try a lower lr than {s.lr}")
-    return curves
-
-
-# ------------------------------------------------------------------------------------------ inputs
-
-
-def as_setting(value: Any, field: dataclasses.Field) -> Any:
-    """The value as its default's type, if `setting` allows it."""
-    kind: Any = type(field.default)
-    low, high, choices = (field.metadata[name] for name in ("low", "high", "among"))
-    if kind in (bool, str):
-        allowed = choices or (False, True)
-        valid, expected = value in allowed, f"one of {allowed}"
-    else:
-        number = isinstance(value, numbers.Integral if kind is int else numbers.Real)
-        valid, expected = number and low <= value < high, f"{kind.__name__} in [{low}, {high})"
-    if not valid:
-        raise ValueError(f"{field.name} must be {expected}, got {value!r}")
-    return kind(value)  # a NumPy scalar would not load from a file
-
-
-def as_matrix(value: Any, name: str) -> Any:
-    """A two-dimensional NumPy array or SciPy sparse matrix of real numbers."""
-    if isinstance(value, Tensor):
-        value = value.detach().cpu()
-        value = value.float() if value.dtype == torch.bfloat16 else value
-        if value.layout != torch.strided:
-            value = value.to_sparse_coo()  # not coalesced, which would add up repeated edges
-            value = sp.coo_array((value._values().numpy(), value._indices().numpy()), value.shape)
-    matrix = value if sp.issparse(value) else np.asarray(value)
-    if matrix.dtype.kind not in "biuf":
-        raise ValueError(f"{name} must hold numbers, got {matrix.dtype}")
-    if matrix.ndim != 2:
-        raise ValueError(f"{name} must have two dimensions, got shape {matrix.shape}")
-    return matrix
-
-
-def as_features(x: Any) -> Matrix:
-    """(n, F) float32: sparse if most of it is zero and else dense, whatever it came as."""
-    x = as_matrix(x, "x")
-    if 0 in x.shape:
-        raise ValueError(f"x needs at least one node and one column, got shape {x.shape}")
-    if x.dtype.itemsize == 8 and not sp.issparse(x):
-        low, high = x.min(axis=0).astype(float), x.max(axis=0).astype(float)
-        varies_too_little = (low < high) & (high - low < 1e-6 * abs(high)) & (abs(high) > 1e6)
-        if varies_too_little.any():
-            i = varies_too_little.argmax()
-            raise ValueError(f"column {i} of x hardly varies in float32: subtract {low[i]}")
-    with np.errstate(over="ignore"):
-        x = sp.csr_array(x.astype("f4")) if sp.issparse(x) else np.asarray(x, "f4", order="C")
-    if sp.issparse(x):
-        x.sum_duplicates()
-        x.eliminate_zeros()
-    values = x.data if sp.issparse(x) else x
-    if not np.isfinite(values).all():
-        raise ValueError(f"x must be finite in float32, got {values[~np.isfinite(values)][0]}")
-    return sp.csr_array(x) if 2 * np.count_nonzero(values) < math.prod(x.shape) else densify(x)
-
-
-def as_adjacency(edges: Any, nodes: int | None = None, name: str = "edges") -> sp.csr_array:
-    """A (Eq. 1), without self-loops. Repeats add up, and the two directions merge by maximum."""
-    edges = as_matrix(edges if np.shape(edges) != (0,) else np.empty((2, 0)), name)
-    if sp.issparse(edges):
-        nodes, edges = nodes or edges.shape[0], sp.coo_array(edges)
-        if edges.shape != (nodes, nodes):
-            raise ValueError(f"{name} as a matrix must be {nodes} x {nodes}, got {edges.shape}")
-        ends, weights = np.stack([edges.row, edges.col]), edges.data.astype(np.float32)
-        if (bad := weights[~np.isfinite(weights) | (weights < 0)]).size:
-            raise ValueError(f"edge weights must be finite and not negative, got {bad[0]}")
-    else:
-        if 2 not in edges.shape or edges.dtype == bool:
-            got = f"{edges.dtype} of shape {edges.shape}"
-            raise ValueError(f"{name} must be (2, E) or (E, 2) ids, or a sparse matrix, got {got}")
-        ends = edges if len(edges) == 2 else edges.T
-        if (bad := ends[(ends < 0) | (ends >= (nodes or math.inf)) | (ends != ends.round())]).size:
-            raise ValueError(f"node ids must be integers in [0, {nodes or 'n'}), got {bad[0]}")
-        nodes = nodes or (int(ends.max()) + 1 if ends.size else 0)
-        weights = np.ones(ends.shape[1], dtype=np.float32)
-    if not nodes:
-        raise ValueError("the graph has no nodes")
-    require_memory(2048 * nodes, f"{nodes:,} nodes")
-    keep = (ends[0] != ends[1]) & (weights > 0)
-    sources, targets = ends[:, keep].astype(np.int32)
-    directed = sp.csr_array((weights[keep], (sources, targets)), shape=(nodes, nodes))
-    return sp.csr_array(directed.maximum(directed.T))
-
-
-def as_device(name: Device | None) -> torch.device:
-    try:
-        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
-        trial = SparseMatrix(sp.eye_array(2), device) @ torch.ones(2, 2, device=device)
-        trial.cpu()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        cause = str(error).splitlines()[0]
-        raise ValueError(f"device {name!r} is absent or lacks sparse products: {cause}") from error
-    return trial.device  # with its index
-
-
-def require_among(value: Any, known: Sequence[Any], what: str) -> None:
-    if value not in known:
-        raise ValueError(f"unknown {what} {value!r}; there are {', '.join(map(str, known))}")
-
-
-def require_memory(needed: float, what: str) -> None:
-    if hasattr(os, "sysconf"):  # not on Windows
-        present = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        if needed > present:
-            sizes = f"{needed / 1e9:,.0f} GB of memory, and there are {present / 1e9:,.0f} GB"
-            raise ValueError(f"{what} would need at least {sizes}")
+    # What the paper leaves unsaid, chosen on validation nodes
+    local_hops: int = setting(4, "hops in the original graph's short sequence (Eq. 9)")
+    token_dim: int = setting(64, "width of a hop token, d* (Eq. 6)", low=2)
+    heads: int = setting(2, "attention heads", low=1)
+    gcn_depth: int = setting(4, "GCN layers on the original graph, L")
+    activation: str = setting("linear", "the GCN's activation", among=("linear", "relu"))
+    gcn_start: float = setting(0.05, "standard deviation of the GCN's first weight at the start")
+    dropout: float = setting(0.9, "share of the entries of X that are dropped in a step", high=1)
+    lr: float = setting(2e-3, "Adam's learning rate")
+    gcn_pace: float = setting(0.5, "learning rate of the GCN's first weight, relative to lr")
+    layer_pace: float = setting(0.01, "learning rate of its later weights, relative to lr")
+    attention_pace: float = setting(0.3, "learning rate of all but the input and GCN weights")
+    weight_decay: float = setting(3e-3, "Adam's weight decay on the encoders' input weights")
+    steps: int = setting(100, "training steps; 0 gives the untrained model")
+    epochs: int = setting(0, "passes over all nodes; above 0, they take the place of steps")
+    z3_weight: float = setting(1.0, "weight of Z3 in the sum that is the paper's result")
+
+
+# The paper's k and h for heterophilous graphs, and our choices for them.
+HETEROPHILOUS = dict(
+    k=30,
+    hops=10,
+    local_hops=2,
+    gcn_depth=2,
+    gcn_start=0.002,
+    dropout=0.2,
+    lr=3e-3,
+    gcn_pace=1.0,
+    layer_pace=1.0,
+    weight_decay=0.3,
+    steps=40,
+    z3_weight=0.0,
+)
+
+# ------------------------------------------------------------------------------ views, Section 4.2
 
 
 def densify(x: Any) -> np.ndarray:
@@ -721,16 +123,563 @@ def to_tensor(x: Matrix) -> Tensor:
         return torch.sparse_csr_tensor(x.indptr, x.indices, x.data, x.shape, dtype=torch.float32)
 
 
-# ---------------------------------------------------------------------------------------- features
-
-
 def unit_rows(x: Matrix) -> Matrix:
-    return sp.diags_array((x * x).sum(axis=1).clip(1e-30) ** -0.5) @ x
+    squares = (x * x).sum(axis=1).clip(1e-30)
+    return sp.diags_array(squares**-0.5) @ x
+
+
+def most_similar(rows: Matrix, pool: Matrix, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each unit row's highest cosines with the pool's rows, and their places in it, Eq. 3."""
+    count = min(count, pool.shape[0])
+    highest = np.empty((rows.shape[0], count), np.float32)
+    places = np.empty((rows.shape[0], count), np.int32)
+    others = to_tensor(pool)
+    for start in range(0, rows.shape[0], 512):  # in blocks, as all of S is n x n
+        part = slice(start, start + 512)
+        block = to_tensor(densify(rows[part]))
+        cosines = (others @ block.T).T if sp.issparse(pool) else block @ others.T
+        best = cosines.topk(count)
+        highest[part] = best.values.numpy()
+        places[part] = best.indices.numpy()
+    return highest, places
+
+
+def knn_graph(x: Matrix, k: int) -> sp.csr_array:
+    """A_f, which joins each row to its k most similar others, if the cosine is positive, Eq. 4."""
+    x = unit_rows(x)
+    cosines, nearest = most_similar(x, x, k + 1)  # one may be the row itself
+    return join_nearest(cosines, nearest, k)
+
+
+def join_nearest(cosines: np.ndarray, nearest: np.ndarray, k: int) -> sp.csr_array:
+    nodes = np.arange(len(nearest))
+    keep = (nearest != nodes[:, None]) & (cosines > 0)
+    keep &= keep.cumsum(axis=1) <= k
+    sources = keep.nonzero()[0].astype(np.int32)
+    ones = np.ones(len(sources), np.float32)
+    return sp.csr_array((ones, (sources, nearest[keep])), shape=(len(nodes), len(nodes)))
+
+
+def gcn_normalize(adjacency: sp.csr_array) -> sp.csr_array:
+    """Â = D^-1/2 (A + I) D^-1/2, Eq. 10-11."""
+    looped = adjacency + sp.eye_array(adjacency.shape[0], format="csr", dtype=np.float32)
+    scale = looped.sum(axis=1) ** -0.5
+    looped.data *= np.repeat(scale, np.diff(looped.indptr))  # by row
+    looped.data *= scale[looped.indices]  # by column
+    return looped
+
+
+def jaccard(adjacency: sp.csr_array, knn: sp.csr_array) -> np.ndarray:
+    """Each node's shared neighbours over all its neighbours, in the two graphs, Eq. 20."""
+    shared = (adjacency != 0).multiply(knn != 0).sum(axis=1)
+    union = np.diff(adjacency.indptr) + np.diff(knn.indptr) - shared
+    return shared / union.clip(1)
+
+
+class PaperViews:
+    """The features, the original graph, the kNN graph, and how far the two graphs overlap."""
+
+    def __init__(
+        self, x: Matrix, adjacency: Matrix, knn: Matrix, dropout: float, device: Device = "cpu"
+    ):
+        self.dropout = dropout
+        self.columns = x.shape[1]
+        self.all_nodes = torch.arange(x.shape[0], device=device)
+        self.x = to_tensor(x).to(device)  # (n, F)
+        if sp.issparse(x):
+            self.x = self.x.to_sparse_coo()  # which transposes quickly in the backward pass
+        self.a: Any = to_tensor(gcn_normalize(adjacency)).to(device)  # (n, n), sparse
+        self.a_f: Any = to_tensor(gcn_normalize(knn.maximum(knn.T))).to(device)  # (n, n), sparse
+        self.overlap = to_tensor(jaccard(adjacency, knn)).to(device)  # (n,)  Eq. 20
+
+    def project(self, weight: Tensor, training: bool = False) -> Tensor:
+        """X W, (n, W's width), with a share of X's entries dropped in training."""
+        if not self.x.is_sparse:
+            return F.dropout(self.x, self.dropout, training) @ weight
+        x = self.x.clone()
+        F.dropout(x.values(), self.dropout, training, inplace=True)
+        return x @ weight
+
+    def hops(self, nodes: Tensor, last: int, weight: Tensor, training: bool = False) -> Tensor:
+        """The nodes' rows of Â^j X W for j = 0..last, Eq. 5. Â^j itself is never formed."""
+        z = self.project(weight, training)
+        tokens = [z[nodes]]
+        for _ in range(last):
+            z = self.a @ z
+            tokens.append(z[nodes])
+        return torch.stack(tokens, dim=1)  # (B, last + 1, W's width)
+
+
+# --------------------------------------------------------------------------- encoders, Section 4.3
+
+
+class Encoder(nn.Module):
+    """The contract: `forward(views, nodes)` returns two (B, d) embeddings, that of the encoder's
+    view added to the original graph's, and the original graph's alone. X enters through `weight`.
+    """
+
+    def __init__(self, weight: Tensor, settings: PaperSettings):
+        super().__init__()
+        self.weight = nn.Parameter(weight)  # (F, any width)
+        self.settings = settings
+
+
+class HTransformer(Encoder):
+    """Section 4.3.1: attention over a node's hops."""
+
+    TOKEN_SIZE = 0.02  # of a token's entries at the start; the hop encodings match it
+
+    def __init__(self, columns: int, settings: PaperSettings):
+        width = settings.token_dim
+        super().__init__(self.TOKEN_SIZE * torch.randn(columns, width), settings)  # f, Eq. 6
+        self.frequencies = nn.Parameter(0.01 ** torch.linspace(0, 1, width // 2))  # ω, Eq. 6
+        layer = nn.TransformerEncoderLayer(width, settings.heads, width, 0.0, batch_first=True)
+        self.encoder = nn.TransformerEncoder(layer, settings.layers, enable_nested_tensor=False)
+        self.projection = nn.Linear(width, settings.dim)
+
+    def add_order(self, tokens: Tensor) -> Tensor:
+        hops = torch.arange(tokens.shape[1], device=tokens.device)
+        angles = hops[:, None] * self.frequencies  # (T, d*/2)
+        order = torch.stack([angles.cos(), angles.sin()], dim=2).flatten(1)  # (T, d*)
+        return tokens + self.TOKEN_SIZE * order
+
+    def fuse(self, tokens: Tensor) -> Tensor:
+        return tokens.mean(dim=1)
+
+    def encode(self, tokens: Tensor) -> Tensor:
+        tokens = self.add_order(tokens)  # (B, T, d*)  Eq. 6
+        tokens = self.encoder(tokens)  # (B, T, d*)  Eq. 7
+        return self.projection(self.fuse(tokens))  # (B, d)  Eq. 8
+
+    def forward(self, views: Any, nodes: Tensor) -> tuple[Tensor, Tensor]:
+        s = self.settings
+        tokens = views.hops(nodes, max(s.hops, s.local_hops), self.weight, self.training)  # Eq. 5
+        z_t = self.encode(tokens[:, : s.hops + 1])
+        z2 = self.encode(tokens[:, : s.local_hops + 1])
+        z1 = z_t + z2  # Eq. 9
+        return z1, z2
+
+
+class GCN(Encoder):
+    """Section 4.3.2: one layer on the kNN graph, L on the original, and the first is shared."""
+
+    def __init__(self, columns: int, settings: PaperSettings):
+        d = settings.dim
+        super().__init__(settings.gcn_start * torch.randn(columns, d), settings)
+        self.sigma = nn.ReLU() if settings.activation == "relu" else nn.Identity()
+        self.layers = nn.ModuleList()
+        for _ in range(settings.gcn_depth - 1):
+            layer = nn.Linear(d, d, bias=False)
+            nn.init.eye_(layer.weight)  # so that Z3 and Z_f start in one space
+            self.layers.append(layer)
+
+    def forward(self, views: Any, nodes: Tensor) -> tuple[Tensor, Tensor]:
+        xw = views.project(self.weight, self.training)  # (n, d)
+        z_f = self.sigma(views.a_f @ xw)  # Eq. 10
+        z3 = self.sigma(views.a @ xw)  # Eq. 12, l = 1
+        for layer in self.layers:
+            z3 = self.sigma(views.a @ layer(z3))  # Eq. 12, l = 2..L
+        z4 = z3 + z_f  # Eq. 13
+        return z4[nodes], z3[nodes]
+
+
+# ------------------------------------------------------------------ parallel encoding, Section 4.4
+
+
+@functools.cache
+def cuda_streams(device: torch.device) -> list[torch.cuda.Stream]:
+    return [torch.cuda.Stream(device), torch.cuda.Stream(device)]
+
+
+def side_by_side(branches: Sequence[Encode], nodes: Tensor) -> list[Sequence[Tensor]]:
+    """Run two branches at once, each on its own CUDA stream.
+
+    Autograd replays each operation on the stream that ran it, and joins the streams itself.
+    """
+    main = torch.cuda.current_stream(nodes.device)
+    streams = cuda_streams(nodes.device)
+    results = []
+    for stream, branch in zip(streams, branches, strict=True):
+        stream.wait_stream(main)  # for the batch, and the optimiser's last update
+        nodes.record_stream(stream)  # so that its memory is not reused while it is being read
+        with torch.cuda.stream(stream):
+            results.append(branch(nodes))
+    for stream, embeddings in zip(streams, results, strict=True):
+        main.wait_stream(stream)
+        for z in embeddings:
+            z.record_stream(main)
+    return results
+
+
+def across_workers(encode: Encode, nodes: Tensor, group: Any) -> Sequence[Tensor]:
+    """encode(nodes), with each worker of a torch.distributed group doing its share."""
+    if group is None or len(nodes) < group.size():
+        return encode(nodes)
+    mine = slice(group.rank(), None, group.size())
+    embeddings = []
+    for share in encode(nodes[mine]):
+        z = share.new_zeros(len(nodes), *share.shape[1:])
+        z[mine] = share
+        gathered = z.detach().clone()
+        dist.all_reduce(gathered, group=group)
+        # Gradient flows through this worker's rows alone, and `train` averages it over workers.
+        embeddings.append(gathered + group.size() * (z - z.detach()))
+    return embeddings
+
+
+# ------------------------------------------------------------- losses and training, Sections 4.6-7
+
+
+def info_nce(a: Tensor, b: Tensor, tau: float) -> Tensor:
+    """Row i of a must pick row i of b, and the reverse, Eq. 14-19."""
+    logits = F.normalize(a) @ F.normalize(b).T / tau  # (B, B)
+    a_picks_b = -logits.log_softmax(dim=1).diagonal().mean()
+    b_picks_a = -logits.log_softmax(dim=0).diagonal().mean()
+    return (a_picks_b + b_picks_a) / 2
+
+
+class PaperNetwork(nn.Module):
+    """Figure 3: two encoders, four embeddings, four losses."""
+
+    use_streams = True  # on CUDA
+
+    def __init__(self, columns: int, settings: PaperSettings):
+        super().__init__()
+        self.settings: Any = settings
+        self.encoders: Any = nn.ModuleDict(self.make_encoders(columns))
+        self.predictor = nn.Sequential(nn.Linear(2 * settings.dim, 16), nn.ReLU(), nn.Linear(16, 1))
+
+    def make_encoders(self, columns: int) -> dict[str, Encoder]:
+        topology = HTransformer(columns, self.settings)
+        feature = GCN(columns, self.settings)
+        return {"topology": topology, "feature": feature}
+
+    def forward(self, views: Any, nodes: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        topology = functools.partial(self.encoders["topology"], views)
+        feature = functools.partial(self.encoders["feature"], views)
+        if nodes.is_cuda and self.use_streams:
+            (z1, z2), (z4, z3) = side_by_side([topology, feature], nodes)
+        else:
+            z1, z2 = topology(nodes)
+            z4, z3 = feature(nodes)
+        return z1, z2, z3, z4
+
+    def objective(
+        self, z1: Tensor, z2: Tensor, z3: Tensor, z4: Tensor, overlap: Tensor
+    ) -> dict[str, Tensor]:
+        """The terms of Eq. 23."""
+        s = self.settings
+        guess = self.predictor(torch.cat([z1, z4], dim=1)).squeeze(1)  # (B,)  Eq. 21
+        return {
+            "topology": s.view_weight * info_nce(z1, z2, s.tau),  # Eq. 14
+            "feature": s.view_weight * info_nce(z3, z4, s.tau),  # Eq. 16
+            "node": info_nce(z2, z3, s.tau),  # Eq. 18
+            "feature-topology": s.ft_weight * F.mse_loss(guess, overlap),  # Eq. 22
+        }
+
+    def losses(self, views: Any, nodes: Tensor, group: Any = None) -> dict[str, Tensor]:
+        z1, z2, z3, z4 = across_workers(functools.partial(self, views), nodes, group)
+        return self.objective(z1, z2, z3, z4, views.overlap[nodes])
+
+    def result(self, views: Any, nodes: Tensor) -> Tensor:
+        """(B, d). The paper does not say which embedding it scores."""
+        z1, _, z3, z4 = self(views, nodes)
+        return F.normalize(z1) + F.normalize(z4) + self.settings.z3_weight * F.normalize(z3)
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """What Adam needs to know of each parameter."""
+        s = self.settings
+        groups = {p: dict(lr=s.attention_pace * s.lr) for p in self.parameters()}
+        for encoder in self.encoders.values():
+            groups[encoder.weight] = dict(lr=s.lr, weight_decay=s.weight_decay)
+            if isinstance(encoder, GCN):
+                groups[encoder.weight]["lr"] *= s.gcn_pace
+                groups |= {p: dict(lr=s.layer_pace * s.lr) for p in encoder.layers.parameters()}
+        return [dict(options, params=[parameter]) for parameter, options in groups.items()]
+
+
+def draw_batches(nodes: int, settings: Any, seed: int) -> Tensor:
+    """(steps, B). An epoch visits every node, and fills its last batch from its first."""
+    rng = np.random.default_rng(seed)
+    size = min(settings.batch_size, nodes)
+    per_epoch = math.ceil(nodes / size)
+    steps = settings.epochs * per_epoch or settings.steps
+    epochs = [rng.permutation(nodes) for _ in range(steps // per_epoch + 1)]
+    batches = np.vstack([np.resize(order, (per_epoch, size)) for order in epochs])
+    return torch.from_numpy(batches[:steps])
+
+
+def train(
+    network: Any, views: Any, seed: int = 0, group: Any = None, progress: Progress | None = None
+) -> dict[str, list[float]]:
+    """Minimise the sum of `network.losses` over random batches. Returns each term's history."""
+    batches = draw_batches(len(views.all_nodes), network.settings, seed)
+    optimiser = torch.optim.Adam(network.parameter_groups(), fused=True)
+    history: dict[str, list[Tensor]] = {}
+    network.train()
+    for step, nodes in enumerate(batches.to(views.all_nodes.device), start=1):
+        optimiser.zero_grad()
+        losses = network.losses(views, nodes, group)
+        loss = torch.stack(list(losses.values())).sum()  # Eq. 23
+        loss.backward()
+        if group:
+            for gradient in (p.grad for p in network.parameters() if p.grad is not None):
+                dist.all_reduce(gradient.div_(group.size()), group=group)
+        optimiser.step()
+        for name, term in losses.items():
+            history.setdefault(name, []).append(term.detach())  # no wait for the GPU here
+        if progress:
+            progress(step, len(batches), loss.detach())
+    return {name: torch.stack(terms).tolist() for name, terms in history.items()}
+
+
+def fit_paper(x: Matrix, adjacency: Matrix, settings: PaperSettings) -> tuple[Tensor, dict]:
+    """The whole method: (n, d) embeddings and the loss curves, from X and a symmetric sparse A."""
+    x = unit_rows(x)
+    views = PaperViews(x, adjacency, knn_graph(x, settings.k), settings.dropout)
+    network = PaperNetwork(views.columns, settings)
+    history = train(network, views)
+    with torch.no_grad():
+        return network.eval().result(views, views.all_nodes), history
+
+
+# ============================================================================== Part 2: the default
+# It runs Part 1's Transformer, losses and loop. It replaces the views with stored ones, the GCN
+# with `StoredGCN`, and the result with blocks that `compose` projects to one width.
+
+log = logging.getLogger("ampgcl")
+
+# ---------------------------------------------------------------------------------------- settings
+
+
+def changed(name: str, default: Any) -> Any:
+    """One of the paper's settings, with another default."""
+    paper: Any = PaperSettings.__dataclass_fields__[name]
+    return setting(default, **paper.metadata)
+
+
+def as_setting(value: Any, field: dataclasses.Field) -> Any:
+    """The value as its default's type, if `setting` allows it."""
+    kind: Any = type(field.default)
+    rules = field.metadata
+    if kind in (bool, str):
+        allowed = rules["among"] or (False, True)
+        valid = value in allowed
+        expected = f"one of {allowed}"
+    else:
+        number = isinstance(value, numbers.Integral if kind is int else numbers.Real)
+        valid = number and rules["low"] <= value < rules["high"]
+        expected = f"{kind.__name__} in [{rules['low']}, {rules['high']})"
+    if not valid:
+        raise ValueError(f"{field.name} must be {expected}, got {value!r}")
+    return kind(value)  # a NumPy scalar would not load from a file
+
+
+@dataclasses.dataclass
+class SharedSettings:
+    """What the inputs, the training loop and the result need, for any method."""
+
+    width: int = setting(256, "numbers a node in the result; 0 keeps every block unprojected")
+    structure_weight: float = setting(0.4, "weight of the edges' own structure in the result")
+    rescale: bool = setting(True, "weigh counts by rarity, and standardise measurements")
+    components: int = setting(382, "principal components kept; 0 keeps the columns as they are")
+    exact_knn: int = setting(8192, "most nodes for which the kNN search is exact", low=1)
+    precompute: bool = setting(True, "store the hops, so that a step costs only its batch")
+    noise: float = setting(1.0, "Gaussian noise on a token in training, relative to its length")
+    k: int = changed("k", 10)
+    dim: int = changed("dim", 384)
+    gcn_depth: int = changed("gcn_depth", 2)
+    gcn_pace: float = changed("gcn_pace", 0.05)
+    batch_size: int = changed("batch_size", 256)
+    tau: float = changed("tau", 0.4)
+    lr: float = changed("lr", 6e-3)
+    steps: int = changed("steps", 30)
+    epochs: int = changed("epochs", 0)
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            setattr(self, field.name, as_setting(getattr(self, field.name), field))
+
+
+ENCODERS = ("transformer", "gcn", "none")
+
+
+@dataclasses.dataclass
+class Settings(SharedSettings, PaperSettings):
+    hops: int = changed("hops", 3)
+    local_hops: int = changed("local_hops", 1)
+    layers: int = changed("layers", 1)
+    dropout: float = changed("dropout", 0.0)
+    attention_pace: float = changed("attention_pace", 1.0)
+    weight_decay: float = changed("weight_decay", 0.0)
+    topology_encoder: str = setting("transformer", "encoder of Z1 and Z2", among=ENCODERS)
+    feature_encoder: str = setting("gcn", "encoder of Z3 and Z4", among=ENCODERS)
+    size_weight: float = setting(0.1, "weight of two added columns: row total and degree")
+    unit_tokens: bool = setting(True, "centre each stored hop and even out its row lengths")
+    orthogonal: bool = setting(True, "start the GCN's weight as a rotation of the leading columns")
+    centre: bool = setting(True, "centre each embedding over the batch before the losses")
+    neighbour_weight: float = setting(1.0, "weight of a neighbour as a further positive")
+    concatenate: bool = setting(True, "put Z1 beside Z4, instead of the paper's sum")
+    smoothing: int = setting(2, "propagations of Z4 in the result; Z1 gets half as many")
+    z1_weight: float = setting(1.0, "weight of Z1 beside Z4")
+    own_weight: float = setting(0.4, "weight of the node's own encoded features in the result")
+    knn_weight: float = setting(0.4, "weight of its kNN neighbours among those")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.token_dim % math.lcm(2, self.heads):
+            raise ValueError(f"token_dim must be even and divide by heads, got {self.token_dim}")
+        if not self.precompute and (self.unit_tokens or self.noise):
+            raise ValueError("precompute=False needs unit_tokens=False and noise=0")
+        if self.feature_encoder == "none" and (self.own_weight or self.topology_encoder == "none"):
+            raise ValueError("feature_encoder='none' needs a topology encoder and own_weight=0")
+
+
+NO_DEPARTURES = dict(
+    width=0,
+    structure_weight=0.0,
+    rescale=False,
+    components=0,
+    exact_knn=2**31,
+    noise=0.0,
+    size_weight=0.0,
+    unit_tokens=False,
+    orthogonal=False,
+    centre=False,
+    neighbour_weight=0.0,
+    concatenate=False,
+    smoothing=0,
+    z1_weight=1.0,
+    own_weight=0.0,
+)
+PAPER = dataclasses.asdict(PaperSettings()) | NO_DEPARTURES
+
+ABLATIONS: dict[str, dict[str, Any]] = {  # Section 5.3
+    "v1": dict(feature_encoder="none", own_weight=0.0),
+    "v2": dict(topology_encoder="none", neighbour_weight=0.0),
+    "v3": dict(view_weight=0.0, ft_weight=0.0, neighbour_weight=0.0),
+    "v4": dict(topology_encoder="gcn"),
+    "v5": dict(feature_encoder="transformer"),
+    "v6": dict(ft_weight=0.0),
+}
+
+# ------------------------------------------------------------------------------------------- tools
+
+CHUNK = 1024  # nodes encoded at once, at the least
+LARGEST_CHUNK = 32_768  # CUDA's attention refuses 65,536 sequences at once
+SAMPLE = 16_384  # rows from which a median or a covariance is estimated
+COMPARED = 128  # leading components by which nodes are compared
+
+
+class Frozen(dict[str, Tensor]):
+    """Statistics that `fit` measures and `transform` reuses, so that both run the same code."""
+
+    measuring = True
+
+    def sealed(self) -> "Frozen":
+        """A copy in which a missing statistic is an error."""
+        sealed = Frozen(self)
+        sealed.measuring = False
+        return sealed
+
+    def __missing__(self, name: str) -> Tensor:
+        raise ValueError(f"the model is damaged: it lacks the statistic {name!r}")
+
+    def once(self, name: str, measure: Callable[[], Any]) -> Tensor:
+        if self.measuring and name not in self:
+            self[name] = torch.as_tensor(measure()).detach().cpu().clone()
+        return self[name]
+
+    def normalise_(self, name: str, z: Tensor) -> Tensor:
+        """Centre z in place, and bring its rows near unit length; a short row stays shorter."""
+        z -= self.once(f"{name} mean", lambda: z.mean(dim=0)).to(z.device)
+        squares = torch.linalg.vector_norm(z, dim=1, keepdim=True).square()
+        typical = self.once(f"{name} square", squares.mean).item()
+        return z.div_((0.8 * squares + 0.2 * typical + 1e-10).sqrt())
+
+    def smooth(self, name: str, a: Any, z: Tensor, times: int) -> Tensor:
+        """Propagate z over Â, normalising it at each step so that hubs do not drown the rest."""
+        for step in range(times):
+            z = self.normalise_(f"{name} {step}", a @ z)
+        return z
+
+
+class SparseMatrix:
+    """A constant torch.sparse matrix. Unlike torch's own, it transposes once for all steps."""
+
+    def __init__(self, matrix: Matrix | Tensor, device: Device | None = None):
+        self.tensor = (matrix if isinstance(matrix, Tensor) else to_tensor(matrix)).to(device)
+
+    @functools.cached_property
+    def transposed(self) -> "SparseMatrix":
+        return SparseMatrix(self.tensor.t().to_sparse_csr())
+
+    def __matmul__(self, dense: Tensor) -> Tensor:
+        return SparseProduct.apply(self, dense)
+
+
+class SparseProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, sparse: SparseMatrix, dense: Tensor) -> Tensor:
+        ctx.sparse = sparse
+        dense = dense.float().contiguous()  # sparse kernels need float32
+        product = dense.new_zeros(sparse.tensor.shape[0], dense.shape[1])
+        return product.addmm_(sparse.tensor, dense)  # in place: no copy, and no autocast
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
+        return None, ctx.sparse.transposed @ gradient
+
+
+def in_chunks(encode: Callable[[Tensor], Tensor], nodes: Tensor, stored: bool) -> Tensor:
+    """Encode the nodes a chunk at a time. Without stored hops, a chunk costs the whole graph."""
+    size = int(np.clip(len(nodes) // 32, CHUNK, LARGEST_CHUNK)) if stored else LARGEST_CHUNK
+    for start in range(0, len(nodes), size):
+        rows = encode(nodes[start : start + size])
+        if start == 0:
+            z = rows.new_empty(len(nodes), *rows.shape[1:])
+        z[start : start + size] = rows
+    return z
+
+
+def sample_of(count: int, most: int = SAMPLE) -> np.ndarray:
+    """Up to `most` of the numbers below `count`, in order, and the same each time."""
+    return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
+
+
+def strongest_axes(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows' mean squares along their principal axes, and those axes, the strongest first."""
+    squares, axes = torch.linalg.eigh((rows.T @ rows).double() / len(rows))
+    return squares.flip(0).clamp(min=0).float(), axes.flip(1).float()
+
+
+def memory_limit() -> float:
+    """The least of the machine's memory, a container's limit and the process's."""
+    if sys.platform == "win32":
+        return math.inf
+    import resource
+
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])  # -1 for none
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(limit for limit in limits if limit > 0)
+
+
+def require_memory(needed: float, what: str) -> None:
+    present = memory_limit()
+    if needed > present:
+        sizes = f"{needed / 1e9:,.0f} GB of memory, and there are {present / 1e9:,.0f} GB"
+        raise ValueError(f"{what} would need at least {sizes}")
+
+
+# ---------------------------------------------------------------------------------------- features
 
 
 def standardise(x: np.ndarray, frozen: Frozen, name: str) -> np.ndarray:
     """Columns on one scale, by statistics that outliers cannot move, and with tamed tails."""
-    sample = x[:: len(x) // 20_000 + 1]
+    sample = x[sample_of(len(x))]
     median = frozen.once(f"{name} median", lambda: np.median(sample, axis=0)).numpy()
 
     def spread() -> np.ndarray:
@@ -743,32 +692,37 @@ def standardise(x: np.ndarray, frozen: Frozen, name: str) -> np.ndarray:
     return z.asinh_().mul_(2).numpy()
 
 
+def is_measurement(x: Matrix, filled: np.ndarray) -> np.ndarray:
+    """(F,) whether a column is mostly filled, and with varying values."""
+    common = np.flatnonzero(2 * filled > x.shape[0])
+    sample = densify(x[sample_of(x.shape[0])][:, common])
+    largest = sample[abs(sample).argmax(axis=0), range(len(common))]
+    varies = ((sample != 0) & (sample != largest)).any(axis=0)
+    return np.isin(range(x.shape[1]), common[varies])
+
+
+def rarity(filled: np.ndarray, nodes: int) -> np.ndarray:
+    """(F,) IDF, less for what a small graph has seen too seldom to use."""
+    idf = 1 + np.log((1 + nodes) / (1 + filled))
+    return idf * filled / (filled + 5000 / nodes)
+
+
 def rescale(x: Matrix, frozen: Frozen) -> tuple[Matrix, np.ndarray]:
     """Features that do not depend on any column's unit, and each row's total count.
 
-    A column that is mostly filled, with varying values, is a measurement and is standardised.
-    The others are counts, and get TF-IDF.
+    Measurements are standardised. The other columns are counts, and get TF-IDF.
     """
     nodes = x.shape[0]
     filled = frozen.once("filled", lambda: (x != 0).sum(axis=0)).numpy()
     unit = frozen.once("unit", lambda: abs(x).sum(axis=0, dtype="f8") / filled.clip(1)).numpy()
-
-    def is_measurement() -> np.ndarray:
-        common = np.flatnonzero(2 * filled > nodes)
-        sample = densify(x[:: nodes // 20_000 + 1][:, common])
-        varies = (sample != 0) & (sample != sample[abs(sample).argmax(0), range(len(common))])
-        return np.isin(range(x.shape[1]), common[varies.any(axis=0)])
-
-    def rarity() -> np.ndarray:  # IDF, less what a small graph has seen too seldom to use
-        return (1 + np.log((1 + nodes) / (1 + filled))) * filled / (filled + 5000 / nodes)
-
-    measured = frozen.once("measured", is_measurement).numpy()
+    measured = frozen.once("measured", lambda: is_measurement(x, filled)).numpy()
     if measured.all():
         return standardise(densify(x), frozen, "values"), np.zeros(nodes)
-    values, counts = standardise(densify(x[:, measured]), frozen, "values"), x[:, ~measured]
-    counts = sp.csr_array(counts)
+    values = standardise(densify(x[:, measured]), frozen, "values")
+    counts = sp.csr_array(x[:, ~measured])
     counts.data = counts.data / np.where(unit > 0, unit, np.inf)[~measured][counts.indices]
-    totals, weights = abs(counts).sum(axis=1), frozen.once("rarity", rarity).numpy()[~measured]
+    totals = abs(counts).sum(axis=1)
+    weights = frozen.once("rarity", lambda: rarity(filled, nodes)).numpy()[~measured]
     counts.data = np.sign(counts.data) * np.sqrt(abs(counts.data)) * weights[counts.indices]
     # A measurement weighs as much as one count in a typical row.
     per_row = frozen.once("counts per row", lambda: max(counts.nnz / nodes, 1)).item()
@@ -779,71 +733,231 @@ def rescale(x: Matrix, frozen: Frozen) -> tuple[Matrix, np.ndarray]:
 
 def principal_components(x: Matrix, rank: int, frozen: Frozen, name: str = "features") -> Tensor:
     """(n, rank) scores with a mean square length of 1, the strongest first."""
-    rows, size = to_tensor(x), min(rank + 16, x.shape[1])
+    rows = to_tensor(x)
     mean = frozen.once(f"{name} centre", lambda: x.sum(axis=0, dtype="f8") / x.shape[0]).float()
 
     def project(basis: Tensor) -> Tensor:
         return (rows @ basis).sub_(mean @ basis)
 
     def axes() -> Tensor:
+        size = min(rank + 16, x.shape[1])
         basis = torch.eye(size, dtype=torch.float32)
         if size < x.shape[1]:  # subspace iteration on the covariance, which is never formed
             columns = to_tensor(x.T) if sp.issparse(x) else rows.T
             basis = to_tensor(np.random.default_rng(0).standard_normal((x.shape[1], size), "f"))
             for _ in range(2):
                 basis = torch.linalg.qr(columns @ project(basis))[0].contiguous()
-        scores = project(basis)
-        variance, directions = torch.linalg.eigh((scores.T @ scores).double() / len(scores))
-        length = (variance[-rank:].sum() + 1e-10).sqrt()
-        return basis @ (directions.flip(1)[:, :rank] / length).float()
+        variance, directions = strongest_axes(project(basis))
+        return basis @ directions[:, :rank] / (variance[:rank].sum() + 1e-10).sqrt()
 
     return project(frozen.once(f"{name} axes", axes))
 
 
-def edge_agreement(components: np.ndarray, adjacency: sp.csr_array) -> float:
-    """How far a node's features predict its neighbours': homophily, measured without labels.
+# --------------------------------------------------------------------------------------- structure
+# What the edges say by themselves: the leading eigenvectors of the graph, which mark communities.
 
-    It is the covariance of a node with its neighbours' mean, in the 4 directions where that is
-    highest, over the variance there that is not noise. Chance raises the highest covariances as
-    much as it lowers the lowest, so adding those cancels it.
-    """
-    z, degree = F.normalize(to_tensor(components), dim=1), to_tensor(adjacency.sum(axis=1))
-    z -= z.mean(dim=0)
-    neighbours = (SparseMatrix(adjacency) @ z).div_(degree.clamp(min=1e-30)[:, None])
-    shared = z.T @ neighbours / degree.count_nonzero().clamp(min=1)
-    covariances, directions = torch.linalg.eigh((shared + shared.T) / 2)
-    few, own = max(1, min(4, z.shape[1] // 2)), z.T @ z / len(z)
-    variance = (directions[:, -few:].T @ own @ directions[:, -few:]).trace()
-    signal = max(variance - few * own.diagonal().median(), variance / 5) + 1e-9
-    return float(((covariances[-few:].sum() + covariances[:few].sum()) / signal).clamp(-1, 1))
+STRUCTURE_ROUNDS = 3  # of subspace iteration, each of three products
+STRUCTURE_SMOOTHING = (6, 6, 1)
+STRUCTURE_RP = 0
+DEGREE_RAISE = 0.7  # times the mean degree
+DEGREE_WEIGHT = 0.15  # of the degree, beside a unit row of eigenvectors
+HELD_OUT = 500  # edges, at most, that test the structure
+REMEMBERED = 1000  # edges, by which `transform` knows the fitted graph
 
 
-def measure(inputs: Inputs) -> Measures:
-    (nodes, columns), z = inputs.scaled.shape, inputs.x
-    if z is inputs.scaled:
-        z = principal_components(z, 128, Frozen()).numpy()
-    agreement = edge_agreement(z[:, : min(128, nodes // 2 + 1)], inputs.adjacency)
-    counts = inputs.frozen.get("measured", torch.zeros(1)).float().mean().item() <= 0.5
-    return Measures(nodes, columns, inputs.adjacency.nnz / nodes, agreement, counts)
+def some_edges(adjacency: sp.csr_array, most: int) -> np.ndarray:
+    """(2, up to `most`) ends of edges drawn at random."""
+    entries = sample_of(adjacency.nnz, most)
+    sources = np.searchsorted(adjacency.indptr, entries, side="right") - 1
+    return np.stack([sources, adjacency.indices[entries]])
 
 
-def search_cells(x: Matrix, frozen: Frozen) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """(queries, candidates): a unit row asks in its nearest cell, and answers in its 6 nearest."""
+def without_edges(adjacency: sp.csr_array, ends: np.ndarray) -> sp.csr_array:
+    chosen = sp.csr_array((np.ones(ends.shape[1], bool), tuple(ends)), adjacency.shape)
+    return sp.csr_array(adjacency - adjacency.multiply(chosen + chosen.T))
+
+
+def eigenvectors(a: SparseMatrix, degree: Tensor, rank: int) -> Tensor:
+    """(n, rank) a table with the broadest communities first, and weighted the most."""
+    # Raising every degree keeps tiny components and dangling chains from taking all the columns.
+    shrink = (degree / (degree + DEGREE_RAISE * degree.mean())).sqrt()[:, None]
+
+    def step(z: Tensor) -> Tensor:
+        return (a @ (shrink * z)).mul_(shrink)
+
+    z = to_tensor(np.random.default_rng(0).standard_normal((len(degree), rank), "f"))
+    for _ in range(STRUCTURE_ROUNDS):
+        z = step(step(step(z)))
+        z -= z.mean(dim=0)
+        variance, axes = strongest_axes(z[sample_of(len(z))])
+        z = z @ (axes / (variance + 1e-5 * variance[0] + 1e-30).sqrt())  # whiten
+    axes = torch.linalg.eigh(z.T @ step(z) / len(z))[1].flip(1)  # by falling eigenvalue
+    weights = (torch.arange(rank, dtype=z.dtype) + 5).rsqrt()
+    return z @ (axes * weights)
+
+
+def tested_eigenvectors(adjacency: sp.csr_array, rank: int) -> tuple[Tensor, float]:
+    """The table of eigenvectors, and its locality: the mean cosine across edges that it missed."""
+    ends = some_edges(adjacency, min(HELD_OUT, adjacency.nnz // 20))  # a tenth at most
+    rest = without_edges(adjacency, ends)
+    a = SparseMatrix(gcn_normalize(rest))
+    table = eigenvectors(a, to_tensor(rest.sum(axis=1) + 1), rank)
+    z = Frozen().smooth("test", a, table[:, :64], 2)
+    cosines = F.cosine_similarity(z[ends[0]], z[ends[1]])
+    return table, cosines.sum().item() / max(len(cosines), 1)
+
+
+def follows_edges(x: Matrix, adjacency: sp.csr_array) -> bool:
+    """Whether linked nodes' rows are more alike, or less, than chance would make them."""
+    ends = some_edges(adjacency, SAMPLE)
+    sources, targets = x[ends[:, ends[0] < ends[1]]]
+    products = (sources * targets).sum(axis=1)  # of centred rows
+    return bool(abs(products.sum()) > 4 * np.linalg.norm(products))  # standard deviations
+
+
+def learn_structure(
+    x: Matrix | None, adjacency: sp.csr_array, width: int, frozen: Frozen
+) -> None:
+    """Freeze the structure. It is richer where the features say nothing of the edges."""
+    nodes = adjacency.shape[0]
+    rank = 256
+    smoothing = STRUCTURE_SMOOTHING[0 if x is None else 1]
+    if x is not None and (sp.issparse(x) or follows_edges(x[:, :COMPARED], adjacency)):
+        rank = int(np.clip(nodes / 150, 64, max(64, rank - x.shape[1])))
+        smoothing = STRUCTURE_SMOOTHING[2]
+    table, locality = tested_eigenvectors(adjacency, min(rank, max(16, nodes // 4), width or rank))
+    frozen["structure table"] = table.half()  # which keeps a saved model small
+    frozen["structure smoothing"] = torch.tensor(smoothing)
+    frozen["locality"] = torch.tensor(locality)
+    frozen["known edges"] = torch.from_numpy(some_edges(adjacency, REMEMBERED))
+
+
+def structure_features(adjacency: sp.csr_array, frozen: Frozen) -> Tensor:
+    """(n, 1 + rank) each node's degree and place. A new node takes its place from its neighbours."""
+    nodes = adjacency.shape[0]
+    z = frozen["structure table"][:nodes].float()
+    z = frozen.normalise_("structure", z * (torch.arange(z.shape[1])+5.)**STRUCTURE_RP)
+    z = F.pad(z, (0, 0, 0, nodes - len(z)))
+    a = SparseMatrix(gcn_normalize(adjacency))
+    z = frozen.smooth("structure", a, z, int(frozen["structure smoothing"]))
+    degrees = np.log1p(np.diff(adjacency.indptr), dtype=np.float32)[:, None]
+    degrees = to_tensor(standardise(degrees, frozen, "degree"))
+    return torch.cat([DEGREE_WEIGHT * degrees, z], dim=1)
+
+
+def has_grown(adjacency: sp.csr_array, frozen: Frozen) -> bool:
+    """Whether most of the fitted edges remain, between the same rows."""
+    ends = frozen["known edges"].numpy()
+    inside = ends[:, ends.max(axis=0) < adjacency.shape[0]]
+    remaining = np.count_nonzero(adjacency[inside[0], inside[1]]) if inside.size else 0
+    share = remaining / ends.shape[1] if ends.size else 1.0
+    grown = share > 0.5
+    verdict = "the same graph, grown" if grown else "an unrelated graph"
+    log.info(f"{share:.0%} of the fitted edges remain, so this is taken for {verdict}")
+    return grown
+
+
+def find_structure(x: Matrix | None, adjacency: sp.csr_array, width: int, frozen: Frozen) -> Tensor:
+    """`structure_features` of the fitted graph, even when grown, and zeros for any other."""
+    nodes = adjacency.shape[0]
+    if frozen.measuring:
+        learn_structure(x, adjacency, width, frozen)
+    if frozen.measuring or has_grown(adjacency, frozen):
+        return structure_features(adjacency, frozen)
+    if x is None:
+        raise ValueError(
+            "a model without features embeds only its own graph as that grows, with the old nodes "
+            "in their rows; most of the fitted edges are missing here, so fit again"
+        )
+    return torch.zeros(nodes, 1 + frozen["structure table"].shape[1], dtype=torch.float32)
+
+
+# ---------------------------------------------------------------------------------- approximate kNN
+
+CELL_SIZE = 512  # rows in a k-means cell, on average
+CELLS_JOINED = 6  # a row is a candidate in this many of its nearest cells
+MOST_CANDIDATES = 8192  # in a cell, which keeps a crowd of equal rows linear
+
+
+def search_cells(x: Matrix) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """(queries, candidates) for each k-means cell of the unit rows x."""
     nodes = x.shape[0]
-
-    def k_means() -> np.ndarray:  # about 512 rows a cell
-        sample = x[np.random.default_rng(0).permutation(nodes)[: nodes // 16 + 4096]]
-        centres = densify(sample[: nodes // 512 + 1])
-        for _ in range(3):
-            cells = most_similar(sample, centres, 1)[1].ravel()
-            centres = unit_rows(densify(sp.eye_array(len(centres)).tocsr()[cells].T @ sample))
-        return centres
-
-    cosines, cells = most_similar(x, frozen.once("cell centres", k_means).numpy(), 6)
+    sample = x[np.random.default_rng(0).permutation(nodes)[: nodes // 16 + 4096]]
+    centres = densify(sample[: nodes // CELL_SIZE + 1])
+    for _ in range(3):
+        nearest = most_similar(sample, centres, 1)[1].ravel()
+        members = sp.eye_array(len(centres), format="csr")[nearest].T
+        centres = unit_rows(densify(members @ sample))
+    cosines, cells = most_similar(x, centres, CELLS_JOINED)
     order = np.argsort(cells - cosines.astype("f8") / 4, axis=None)  # by cell, the nearest first
-    for entries in np.split(order, np.flatnonzero(np.diff(cells.ravel()[order])) + 1):
+    borders = np.flatnonzero(np.diff(cells.ravel()[order])) + 1
+    for entries in np.split(order, borders):
         rows, rank = np.divmod(entries, cells.shape[1])
-        yield rows[rank == 0], rows[:8192]  # the cap keeps a crowd of equal rows linear
+        yield rows[rank == 0], rows[:MOST_CANDIDATES]
+
+
+def approximate_knn_graph(x: Matrix, k: int) -> sp.csr_array:
+    """`knn_graph`, with each row looking only among those near its own cell."""
+    x = unit_rows(x)
+    cosines = np.zeros((x.shape[0], k + 1), np.float32)
+    nearest = np.zeros((x.shape[0], k + 1), np.int32)
+    for queries, candidates in search_cells(x):
+        highest, places = most_similar(x[queries], x[candidates], k + 1)
+        cosines[queries, : places.shape[1]] = highest
+        nearest[queries, : places.shape[1]] = candidates[places]
+    return join_nearest(cosines, nearest, k)
+
+
+# ------------------------------------------------------------------------------------------ inputs
+
+
+class Inputs(NamedTuple):
+    """A graph as the views need it."""
+
+    scaled: Matrix  # (n, F)
+    x: Matrix  # its principal components, or itself
+    totals: np.ndarray  # (n,) each row's sum before scaling
+    adjacency: sp.csr_array
+    knn: sp.csr_array  # directed
+    structure: Tensor | None  # (n, 1 + rank), if it stands beside features
+    frozen: Frozen
+
+
+def in_edge_units(adjacency: sp.csr_array, frozen: Frozen) -> sp.csr_array:
+    """Weights in any unit: a typical edge weighs as much as a self-loop."""
+    median = float(np.median(adjacency.data)) if adjacency.nnz else 0.0
+    unit = frozen.once("edge weight", lambda: median).item() or median or 1.0
+    if median and not 0.1 < median / unit < 10:
+        log.warning(f"edge weights are typically {median / unit:.2g} times those fitted on")
+    weights = adjacency.data / np.float32(unit)
+    return sp.csr_array((weights, adjacency.indices, adjacency.indptr), adjacency.shape)
+
+
+def make_inputs(
+    x: Matrix | None, adjacency: Matrix, knn: Matrix | None, s: SharedSettings, frozen: Frozen
+) -> Inputs:
+    """Scale a checked graph, and find its structure and, unless that is given, its kNN graph."""
+    adjacency = in_edge_units(adjacency, frozen)
+    beside = x is not None and s.structure_weight > 0
+    if x is None:  # the structure takes the features' place
+        x = find_structure(None, adjacency, s.width, frozen).numpy()
+        scaled = x
+        totals = np.zeros(len(x))
+    elif s.rescale:
+        scaled, totals = rescale(x, frozen)
+    else:
+        scaled = unit_rows(x / (abs(x).max() or 1))  # dividing keeps squares within float32
+        totals = abs(x).sum(axis=1)
+    reduced = searched = scaled
+    if s.components:
+        reduced = principal_components(scaled, s.components, frozen).numpy()
+        present = (x != 0).sum(axis=1) > 0  # centring would give an empty row a direction
+        searched = reduced[:, :COMPARED] * present[:, None]
+    if knn is None:
+        search = knn_graph if x.shape[0] <= s.exact_knn else approximate_knn_graph
+        knn = search(searched, s.k)
+    structure = find_structure(reduced, adjacency, s.width, frozen) if beside else None
+    return Inputs(scaled, reduced, totals, adjacency, knn, structure, frozen)
 
 
 def first_tokens(inputs: Inputs, settings: Settings) -> Matrix:
@@ -856,46 +970,624 @@ def first_tokens(inputs: Inputs, settings: Settings) -> Matrix:
     return sp.hstack([sizes, x], "csr") if sp.issparse(x) else np.hstack([sizes, x], dtype="f4")
 
 
-def prepare(
-    x: Any, edges: Any, settings: SharedSettings, knn: Any = None, frozen: Frozen | None = None
-) -> Inputs:
-    """Check and scale what a caller gave, and find the kNN graph unless it is given."""
-    frozen = Frozen(frozen or {})
+# ------------------------------------------------------------------------------------ stored views
+
+
+class Views(PaperViews):
+    """With `precompute`, Â^j X and Â_f X are stored, so that a step costs only its batch."""
+
+    def __init__(self, inputs: Inputs, settings: Settings, device: Device = "cpu"):
+        s = settings
+        x = first_tokens(inputs, s)
+        last = max(s.hops, s.local_hops, s.gcn_depth)
+        if s.precompute:
+            require_memory(4 * (last + 2) * math.prod(x.shape), f"storing hops of shape {x.shape}")
+            x = densify(x)
+        super().__init__(x, inputs.adjacency, inputs.knn, s.dropout, device)
+        self.a = SparseMatrix(self.a)
+        self.a_f = SparseMatrix(self.a_f)
+        self.frozen = inputs.frozen
+        self.noise = s.noise / self.columns**0.5  # in each column
+        self.stored: list[Tensor] = []  # Â^j X for j = 0..last, and then Â_f X
+        if s.precompute:
+            self.stored.append(self.x)
+            for _ in range(last):
+                self.stored.append(self.a @ self.stored[-1])
+            self.stored.append(self.a_f @ self.x)
+        if s.unit_tokens:
+            for hop, tokens in zip([*range(last + 1), -1], self.stored, strict=True):
+                self.frozen.normalise_(f"hop {hop}", tokens)
+
+    def read(self, rows: Tensor, weight: Tensor, training: bool) -> Tensor:
+        """Stored rows times W."""
+        if training and self.noise:
+            rows = torch.add(rows, torch.randn_like(rows), alpha=self.noise)
+        return F.dropout(rows, self.dropout, training) @ weight
+
+    def hops(self, nodes: Tensor, last: int, weight: Tensor, training: bool = False) -> Tensor:
+        if not self.stored:
+            return super().hops(nodes, last, weight, training)
+        rows = [tokens.index_select(0, nodes) for tokens in self.stored[: last + 1]]
+        return self.read(torch.stack(rows, dim=1), weight, training)
+
+    def hop(self, nodes: Tensor, hop: int, weight: Tensor, training: bool = False) -> Tensor:
+        """The nodes' rows of Â^hop X W."""
+        if not self.stored:
+            return super().hops(nodes, hop, weight, training)[:, -1]
+        return self.read(self.stored[hop].index_select(0, nodes), weight, training)
+
+    def similar(self, nodes: Tensor, weight: Tensor, training: bool = False) -> Tensor:
+        """The nodes' rows of Â_f X W."""
+        if not self.stored:
+            return (self.a_f @ self.project(weight, training))[nodes]
+        return self.read(self.stored[-1].index_select(0, nodes), weight, training)
+
+    def random_neighbours(self, nodes: Tensor) -> Tensor:
+        """One step of a random walk on A + I."""
+        starts = self.a.tensor.crow_indices()
+        degrees = starts[nodes + 1] - starts[nodes]
+        chosen = starts[nodes] + torch.randint_like(nodes, 2**31) % degrees
+        return self.a.tensor.col_indices()[chosen].long()
+
+
+# ---------------------------------------------------------------------------------------- encoders
+
+
+def rotation(columns: int, width: int) -> Tensor:
+    """A (columns, width) weight that keeps all of the leading columns' information."""
+    weight = torch.zeros(columns, width)
+    nn.init.orthogonal_(weight[:width], gain=0.3)
+    return weight
+
+
+class StoredGCN(GCN):
+    """A linear GCN is Â^L X W, with one W. On stored hops, that costs only the batch."""
+
+    settings: Settings
+
+    def __init__(self, columns: int, settings: Settings):
+        super().__init__(columns, settings)
+        if settings.precompute and settings.activation == "linear":
+            self.layers = nn.ModuleList()
+
+    def at_depth(self, views: Views, nodes: Tensor, depth: int) -> Tensor:
+        """Eq. 12 for L = depth."""
+        if depth <= 1 or not self.layers:
+            return self.sigma(views.hop(nodes, depth, self.weight, self.training))
+        z = self.at_depth(views, views.all_nodes, 1)
+        for layer in itertools.islice(self.layers, depth - 1):
+            z = self.sigma(views.a @ layer(z))
+        return z[nodes]
+
+    def forward(self, views: Views, nodes: Tensor) -> tuple[Tensor, Tensor]:
+        z_f = self.sigma(views.similar(nodes, self.weight, self.training))  # Eq. 10
+        z3 = self.at_depth(views, nodes, self.settings.gcn_depth)
+        return z3 + z_f, z3  # Eq. 13
+
+
+class TopologyGCN(StoredGCN):
+    """Ablation v4: a GCN in the H-Transformer's place, as deep as that looks."""
+
+    def __init__(self, columns: int, settings: Settings):
+        deepest = max(settings.hops, settings.local_hops)
+        super().__init__(columns, dataclasses.replace(settings, gcn_depth=deepest))
+
+    def forward(self, views: Views, nodes: Tensor) -> tuple[Tensor, Tensor]:
+        z_t = self.at_depth(views, nodes, self.settings.hops)
+        z2 = self.at_depth(views, nodes, self.settings.local_hops)
+        return z_t + z2, z2
+
+
+class FeatureTransformer(HTransformer):
+    """Ablation v5: in the GCN's place. Its kNN sequence is the node, and its neighbours' mean."""
+
+    def forward(self, views: Views, nodes: Tensor) -> tuple[Tensor, Tensor]:
+        tokens = views.hops(nodes, self.settings.gcn_depth, self.weight, self.training)
+        similar = views.similar(nodes, self.weight, self.training)
+        z_f = self.encode(torch.stack([tokens[:, 0], similar], dim=1))
+        z3 = self.encode(tokens)
+        return z3 + z_f, z3
+
+
+def hop_attention(transformer: HTransformer, views: Views, nodes: Tensor) -> Tensor:
+    """(B, h + 1) the attention that each hop gets, averaged over layers, heads and queries."""
+    tokens = views.hops(nodes, transformer.settings.hops, transformer.weight)
+    tokens = transformer.add_order(tokens)
+    shares = []
+    layer: Any
+    for layer in transformer.encoder.layers:
+        _, weights = layer.self_attn(tokens, tokens, tokens)  # (B, T, T)
+        shares.append(weights.mean(dim=1))
+        tokens = layer(tokens)
+    return torch.stack(shares).mean(dim=0)
+
+
+# ----------------------------------------------------------------------------------------- network
+
+
+def centred(embeddings: Sequence[Tensor]) -> list[Tensor]:
+    return [z - z.mean(dim=0) for z in embeddings]
+
+
+class Network(PaperNetwork):
+    """The paper's network, with the departures and the ablations that the settings ask for."""
+
+    settings: Settings
+
+    def make_encoders(self, columns: int) -> dict[str, Encoder]:
+        s = self.settings
+        as_published = not s.precompute and s.gcn_depth > 0
+        kinds: dict[str, dict[str, Any]] = {
+            "topology": {"transformer": HTransformer, "gcn": TopologyGCN},
+            "feature": {"transformer": FeatureTransformer, "gcn": GCN if as_published else StoredGCN},
+        }
+        chosen = {"topology": s.topology_encoder, "feature": s.feature_encoder}
+        encoders = {}
+        for view, kind in chosen.items():
+            if kind != "none":
+                encoders[view] = kinds[view][kind](columns, s)
+            if kind == "gcn" and s.orthogonal:
+                encoders[view].weight.data = rotation(columns, s.dim)
+        return encoders
+
+    @property
+    def ablated(self) -> bool:
+        return "topology" not in self.encoders or "feature" not in self.encoders
+
+    @property
+    def further_views(self) -> list[str]:
+        """Those of any encoders that a subclass has added."""
+        return [view for view in self.encoders if view not in ("topology", "feature")]
+
+    def encode(self, view: str, views: Views, nodes: Tensor) -> Tensor:
+        """(B, 2, d): Z1 and Z2, or Z4 and Z3."""
+        return torch.stack(self.encoders[view](views, nodes), dim=1)
+
+    def forward(self, views: Views, nodes: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        if not self.ablated:
+            return super().forward(views, nodes)
+        only = next(iter(self.encoders.values()))
+        z_view, z_original = only(views, nodes)
+        return z_view, z_original, z_original, z_view  # it stands in for the missing one
+
+    def losses(self, views: Views, nodes: Tensor, group: Any = None) -> dict[str, Tensor]:
+        """The paper's terms, a neighbour's, and two for each further encoder."""
+        s = self.settings
+
+        def embeddings(encoder: nn.Module, of: Tensor) -> Sequence[Tensor]:
+            z = across_workers(functools.partial(encoder, views), of, group)
+            return centred(z) if s.centre else z
+
+        z1, z2, z3, z4 = embeddings(self, nodes)
+        losses = self.objective(z1, z2, z3, z4, views.overlap[nodes])
+        if self.ablated:
+            for name in {"topology", "feature", "node", "feature-topology"} - {*self.encoders}:
+                del losses[name]
+        elif s.neighbour_weight:
+            _, neighbour = embeddings(self.encoders["feature"], views.random_neighbours(nodes))
+            losses["neighbour"] = s.neighbour_weight * info_nce(z1, neighbour, s.tau)
+        for view in self.further_views:
+            z_view, z_original = embeddings(self.encoders[view], nodes)
+            losses[view] = s.view_weight * info_nce(z_view, z_original, s.tau)  # as in Eq. 14
+            losses[f"{view} node"] = info_nce(z_original, z3, s.tau)  # as in Eq. 18
+        return losses
+
+    def every_node(self, encode: Callable[[Views, Tensor], Tensor], views: Views) -> Tensor:
+        s = self.settings
+        batchwise = s.precompute and s.activation == "linear"
+        return in_chunks(functools.partial(encode, views), views.all_nodes, batchwise)
+
+    def view_block(self, view: str, views: Views) -> Tensor:
+        """Z1 or Z4 of every node, smoothed over the graph."""
+        s = self.settings
+        encoder = self.encoders[view]
+        z = self.every_node(lambda views, nodes: encoder(views, nodes)[0], views)  # (n, d)
+        z = views.frozen.normalise_(view, z)
+        times = s.smoothing // 2 if view == "topology" else s.smoothing
+        z = views.frozen.smooth(view, views.a, z, times)
+        if isinstance(encoder, HTransformer) and s.token_dim < s.dim:  # it spans d* dimensions
+            z = principal_components(z.cpu().numpy(), s.token_dim, views.frozen, view).to(z.device)
+        weight = s.z1_weight if view == "topology" else 1
+        return z.mul_(weight / len(self.encoders) ** 0.5)
+
+    def own(self, views: Views, nodes: Tensor) -> Tensor:
+        """The feature encoder's input layer, on the node alone and on its kNN neighbours."""
+        encoder = self.encoders["feature"]
+        alone = views.hop(nodes, 0, encoder.weight)
+        similar = views.similar(nodes, encoder.weight)
+        if isinstance(encoder, HTransformer):
+            similar = encoder.encode(torch.stack([alone, similar], dim=1))
+            alone = encoder.encode(alone[:, None])
+        elif isinstance(encoder, GCN):
+            similar = encoder.sigma(similar)
+            alone = encoder.sigma(alone)
+        return alone + self.settings.knn_weight * similar
+
+    def embed(self, views: Views) -> list[Tensor]:
+        """The result's blocks: Z1 and Z4, or the paper's sum; and the node's own features."""
+        s = self.settings
+        if s.concatenate:
+            blocks = [self.view_block(view, views) for view in self.encoders]
+        else:
+            z = self.every_node(self.result, views)
+            blocks = [views.frozen.smooth("sum", views.a, z, s.smoothing)]
+            blocks += [self.view_block(view, views) for view in self.further_views]
+        if s.own_weight:
+            z = self.every_node(self.own, views)
+            blocks.append(views.frozen.normalise_("own", z).mul_(s.own_weight))
+        return blocks
+
+
+# ------------------------------------------------------------------------------------------ result
+
+
+def compose(
+    blocks: list[Tensor], structure: Tensor | None, settings: SharedSettings, frozen: Frozen
+) -> Tensor:
+    """The blocks and the structure side by side, along their `width` strongest axes."""
+    blocks = [block.cpu() for block in blocks]
+    sample = sample_of(len(blocks[0]))
+
+    def sampled() -> Tensor:
+        return torch.cat([block[sample] for block in blocks], dim=1)
+
+    if structure is not None and settings.structure_weight:
+        length = frozen.once("blocks length", lambda: sampled().norm(dim=1).mean()).item()
+        blocks.append(structure * (settings.structure_weight * (length or 1)))
+    if not settings.width:
+        return torch.cat(blocks, dim=1)
+    centre = frozen.once("result centre", lambda: sampled().mean(dim=0))
+
+    def result_axes() -> Tensor:
+        variance, axes = strongest_axes(sampled() - centre)
+        real = variance > 1e-7 * variance[0]  # the others hold only rounding errors
+        axes = axes[:, real][:, : settings.width] / (variance.sum() + 1e-20).sqrt()
+        return F.pad(axes, (0, settings.width - axes.shape[1]))
+
+    axes = frozen.once("result axes", result_axes)
+    z = (-centre @ axes).repeat(len(blocks[0]), 1)
+    for block, part in zip(blocks, axes.split([b.shape[1] for b in blocks]), strict=True):
+        z.addmm_(block, part)  # block by block, as joining them would double their memory
+    return z
+
+
+# -------------------------------------------------------------------------------------------- auto
+
+
+class Measures(NamedTuple):
+    """All that `auto` knows of a graph. Before the features are read, it knows the first three."""
+
+    nodes: int
+    columns: int  # F, or 0 without features
+    degree: float  # on average
+    agreement: float = 1.0  # of neighbours' features; see `edge_agreement`
+    counts: bool = True  # whether most columns are counts, not measurements; see `rescale`
+    variety: float = 100.0  # the features' variance, over that of their strongest component
+    locality: float = 1.0  # how well the structure predicts edges; see `tested_eigenvectors`
+
+
+def edge_agreement(components: np.ndarray, adjacency: sp.csr_array) -> float:
+    """How far a node's features predict its neighbours': homophily, measured without labels.
+
+    It is the covariance of a node with its neighbours' mean, in the 4 directions where that is
+    highest, over the variance there that is not noise. Chance raises the highest covariances as
+    much as it lowers the lowest, so adding those cancels it.
+    """
+    z = F.normalize(to_tensor(components), dim=1)
+    z -= z.mean(dim=0)
+    degree = to_tensor(adjacency.sum(axis=1))
+    neighbours = (SparseMatrix(adjacency) @ z).div_(degree.clamp(min=1e-30)[:, None])
+    shared = z.T @ neighbours / degree.count_nonzero().clamp(min=1)
+    covariances, directions = torch.linalg.eigh((shared + shared.T) / 2)
+    few = max(1, min(4, z.shape[1] // 2))
+    own = z.T @ z / len(z)
+    variance = (directions[:, -few:].T @ own @ directions[:, -few:]).trace()
+    signal = max(variance - few * own.diagonal().median(), variance / 5) + 1e-9
+    beyond_chance = covariances[-few:].sum() + covariances[:few].sum()
+    return float((beyond_chance / signal).clamp(-1, 1))
+
+
+def measure(inputs: Inputs, graph: Measures) -> Measures:
+    """`graph`, with what only the inputs tell."""
+    graph = graph._replace(locality=float(inputs.frozen.get("locality", 0)))
+    if not graph.columns:  # the structure agrees with its own edges, so only held-out ones count
+        return graph._replace(agreement=graph.locality)
+    z = inputs.x
+    if z is inputs.scaled:
+        z = principal_components(z, COMPARED, Frozen()).numpy()
+    variance = z[sample_of(len(z))].var(axis=0)
+    measured = inputs.frozen.get("measured", torch.zeros(1))
+    return graph._replace(
+        agreement=edge_agreement(z[:, : min(COMPARED, len(z) // 2 + 1)], inputs.adjacency),
+        counts=measured.float().mean().item() <= 0.5,
+        variety=float(variance.sum() / (variance.max() + 1e-6)),
+    )
+
+
+class K:
+    BASE=.4; LIFT=4.; FEW=4.; LOC=(.3,.4); TP=2; RP=1.5; OS=1; GATE=.15; TAU=(.3,.9); Z1=.6; COMP=12; STEPS=(60,30); OWN=(1.6,.32); KNN=(.25,1.); PACE=(.3,.06); SIZE=(.3,.03); REACH=4.; K=10; DAMP=.7
+
+def choose_settings(graph: Measures) -> dict[str, Any]:
+    evidence = graph.nodes / (graph.nodes + 1000)
+    trust = float(np.clip(evidence * graph.agreement / 0.4, 0, 1))
+    def between(a): return a[0] * (a[1]/a[0])**trust
+    reach = min(K.REACH, math.log(300) / math.log(2 + graph.degree))
+    components = int(np.clip(graph.nodes // K.COMP, 96, 382))
+    own_weight = between(K.OWN) / evidence**0.5
+    knn_weight = K.KNN[0] + (K.KNN[1]-K.KNN[0]) * trust
+    gcn_pace = between(K.PACE) * evidence
+    if not graph.counts:
+        own_weight, knn_weight, gcn_pace = own_weight * max(1, 3 - 10 * trust), 0.0, 0.02
+    damping = min(1, K.DAMP / max(graph.agreement, 0.01) ** 0.5 / own_weight)
+    total = 1 + int((reach + K.RP) * trust)
+    q = float(np.clip((graph.locality - K.LOC[0]) / K.LOC[1], 0, 1))
+    gate = float(np.clip(graph.locality / K.GATE, 0, 1))
+    rho = K.BASE * q * K.LIFT ** (q * (1 - trust)) + (1 - trust) * (gate * K.FEW**3 + 0.01) / (graph.variety**3 + 1e-3)
+    return dict(
+        structure_weight=round(min(rho, 10), 2) if graph.columns else 0.0,
+        gcn_depth=min(2, total), smoothing=max(0, total - 2), k=K.K,
+        own_weight=round(own_weight * damping, 2),
+        z1_weight=round(damping * K.Z1, 2),
+        knn_weight=round(knn_weight, 2),
+        gcn_pace=round(gcn_pace, 3),
+        size_weight=round(between(K.SIZE) * evidence, 2),
+        tau=round(K.TAU[0] * (K.TAU[1]/K.TAU[0])**(trust**K.TP), 2),
+        components=components,
+        dim=max(64, 32 * math.ceil((min(graph.columns or 257, components) + 2) / 32)),
+        steps=int(np.clip(graph.nodes / 60, 10, between(K.STEPS))),
+    )
+
+
+# ============================================================================ Part 3: the estimator
+
+FORMAT_VERSION = 2  # of saved models
+OWN_IDS = "for your own ids, mixed columns or a NetworkX graph, use ampgcl_tools.embedder.Embedder"
+
+# ------------------------------------------------------------------------------------ input checks
+
+
+def require_among(value: Any, known: Sequence[Any], what: str) -> None:
+    if value not in known:
+        raise ValueError(f"unknown {what} {value!r}; there are {', '.join(map(str, known))}")
+
+
+def as_matrix(value: Any, name: str) -> Any:
+    """A two-dimensional NumPy array or SciPy sparse matrix of real numbers."""
+    if hasattr(value, "is_multigraph"):
+        raise ValueError(f"{name} must be an array, got a {type(value).__name__}; {OWN_IDS}")
+    if isinstance(value, Tensor):
+        value = value.detach().cpu()
+        value = value.float() if value.dtype == torch.bfloat16 else value
+        if value.layout != torch.strided:
+            value = value.to_sparse_coo().coalesce()
+            value = sp.coo_array((value.values().numpy(), value.indices().numpy()), value.shape)
+    matrix = value if sp.issparse(value) else np.asarray(value)
+    if matrix.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold numbers, got {matrix.dtype}; {OWN_IDS}")
+    if matrix.shape == (0,):  # an empty list
+        return matrix.reshape(0, 2)
+    if matrix.ndim != 2:
+        raise ValueError(f"{name} must have two dimensions, got shape {matrix.shape}")
+    return matrix
+
+
+def require_float32_precision(x: np.ndarray) -> None:
+    low = x.min(axis=0).astype(float)
+    high = x.max(axis=0).astype(float)
+    varies_too_little = (low < high) & (high - low < 1e-6 * abs(high)) & (abs(high) > 1e6)
+    if varies_too_little.any():
+        i = varies_too_little.argmax()
+        raise ValueError(f"column {i} of x hardly varies in float32: subtract {low[i]}")
+
+
+def as_features(x: Any) -> Matrix:
+    """(n, F) float32: sparse if most of it is zero and else dense, whatever it came as."""
+    x = as_matrix(x, "x")
+    if 0 in x.shape:
+        raise ValueError(f"x needs at least one node and one column, got shape {x.shape}")
+    if x.dtype.itemsize == 8 and not sp.issparse(x):
+        require_float32_precision(x)
+    with np.errstate(over="ignore"):
+        x = sp.csr_array(x.astype("f4")) if sp.issparse(x) else np.asarray(x, "f4", order="C")
+    if sp.issparse(x):
+        x.sum_duplicates()
+        x.eliminate_zeros()
+    values = x.data if sp.issparse(x) else x
+    if not np.isfinite(values).all():
+        raise ValueError(f"x must be finite in float32, got {values[~np.isfinite(values)][0]}")
+    return sp.csr_array(x) if 2 * np.count_nonzero(values) < math.prod(x.shape) else densify(x)
+
+
+def edges_of_matrix(matrix: Any, nodes: int | None, name: str) -> tuple[Any, Any, int]:
+    """(2, E) ends, E weights, and n."""
+    nodes = nodes or matrix.shape[0]
+    if matrix.shape != (nodes, nodes):
+        raise ValueError(f"{name} as a matrix must be {nodes} x {nodes}, got {matrix.shape}")
+    matrix = sp.coo_array(matrix)
+    weights = matrix.data.astype(np.float32)
+    bad = weights[~np.isfinite(weights) | (weights < 0)]
+    if bad.size:
+        raise ValueError(f"edge weights must be finite and not negative, got {bad[0]}")
+    return np.stack([matrix.row, matrix.col]), weights, nodes
+
+
+def edges_of_list(pairs: np.ndarray, nodes: int | None, name: str) -> tuple[Any, Any, int]:
+    """(2, E) ends, E weights, and n."""
+    if 2 not in pairs.shape or pairs.dtype == bool:
+        got = f"{pairs.dtype} of shape {pairs.shape}"
+        raise ValueError(f"{name} must be (2, E) or (E, 2) ids, or a sparse matrix, got {got}")
+    ends = pairs if len(pairs) == 2 else pairs.T
+    bad = ends[(ends < 0) | (ends >= (nodes or math.inf)) | (ends != ends.round())]
+    if bad.size:
+        raise ValueError(f"node ids must be integers in [0, {nodes or 'n'}), got {bad[0]}")
+    nodes = nodes or (int(ends.max()) + 1 if ends.size else 0)
+    return ends, np.ones(ends.shape[1], np.float32), nodes
+
+
+def as_adjacency(edges: Any, nodes: int | None = None, name: str = "edges") -> sp.csr_array:
+    """A (Eq. 1), without self-loops. Repeats add up, and the two directions merge by maximum."""
+    edges = as_matrix(edges, name)
+    read = edges_of_matrix if sp.issparse(edges) else edges_of_list
+    ends, weights, nodes = read(edges, nodes, name)
+    if not nodes:
+        raise ValueError("the graph has no nodes")
+    require_memory(2048 * nodes, f"{nodes:,} nodes")
+    keep = (ends[0] != ends[1]) & (weights > 0)
+    sources, targets = ends[:, keep].astype(np.int32)
+    directed = sp.csr_array((weights[keep], (sources, targets)), shape=(nodes, nodes))
+    return sp.csr_array(directed.maximum(directed.T))
+
+
+def as_graph(x: Any, edges: Any, knn: Any) -> tuple[Matrix | None, sp.csr_array, Matrix | None]:
     x = None if x is None else as_features(x)
     adjacency = as_adjacency(edges, None if x is None else x.shape[0])
-    nodes, columns = adjacency.shape[0], 0 if x is None else x.shape[1]
-    require_memory(16 * nodes * min(settings.dim, columns or nodes), f"{nodes:,} nodes")
-    require_memory(8 * settings.dim * (nodes + columns), f"{nodes:,} nodes at dim={settings.dim}")
-    if (fitted := frozen.once("columns", lambda: columns).item()) != columns:
+    if knn is not None:  # its weights could as well be distances
+        knn = as_adjacency(knn, adjacency.shape[0], "knn").sign()
+    return x, adjacency, knn
+
+
+def as_device(name: Device | None) -> torch.device:
+    try:
+        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+        trial = SparseMatrix(sp.eye_array(2), device) @ torch.ones(2, 2, device=device)
+        trial.cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).splitlines()[0]
+        raise ValueError(f"device {name!r} is absent or lacks sparse products: {cause}") from error
+    return trial.device  # with its index
+
+
+def column_names(x: Any) -> list[str]:
+    """A DataFrame's headings, if they are all text."""
+    names = list(getattr(x, "columns", []))
+    return names if all(isinstance(name, str) for name in names) else []
+
+
+def in_fitted_order(x: Any, fitted: list[str]) -> Any:
+    names = column_names(x)
+    if not names or not fitted or names == fitted:
+        return x
+    if sorted(names) != sorted(fitted) or len(set(names)) < len(names):
+        raise ValueError(f"the model was fitted on the columns {fitted!r:.200}, got {names!r:.200}")
+    return x[fitted]
+
+
+def require_fitting_graph(
+    x: Matrix | None, nodes: int, knn: Any, settings: SharedSettings, frozen: Frozen
+) -> None:
+    """The graph must be of the fitted kind, and fit in memory."""
+    columns = 0 if x is None else x.shape[1]
+    fitted = frozen.once("columns", lambda: columns).item()
+    if fitted != columns:
         raise ValueError(f"the model was fitted on {fitted} feature columns, got {columns}")
     if frozen.once("knn given", lambda: knn is not None) and knn is None:
         raise ValueError("the model was fitted with your own knn graph, so it needs one here")
-    if adjacency.nnz:  # weights in any unit: a typical edge weighs as much as a self-loop
-        adjacency.data /= frozen.once("edge weight", lambda: np.median(adjacency.data)).item()
-        if not 0.1 < (ratio := np.median(adjacency.data)) < 10:
-            log.warning(f"edge weights are typically {ratio:.2g} times those that were fitted on")
-    if x is None:  # a node is described by its neighbours
-        x = gcn_normalize(adjacency)
-        digest = list(hashlib.sha256(np.append(x.indptr, x.indices).astype("<i8").data).digest())
-        if frozen.once("structure", lambda: digest).tolist() != digest:
-            raise ValueError(
-                "features derived from a graph's structure do not carry over to another, "
-                "or to the same nodes in another order"
-            )
-    if settings.rescale:
-        scaled, totals = rescale(x, frozen)
-    else:  # dividing first keeps the squares within float32
-        scaled, totals = unit_rows(x / (abs(x).max() or 1)), abs(x).sum(axis=1)
-    reduced = searched = scaled
-    if settings.components:
-        reduced = principal_components(scaled, settings.components, frozen).numpy()
-        present = (x != 0).sum(axis=1) > 0  # centring would give an empty row a direction
-        searched = reduced[:, :128] * present[:, None]
-    if knn is None:
-        knn = knn_graph(searched, settings.k, settings.exact_knn, frozen)
-    else:
-        knn = as_adjacency(knn, nodes, "knn").sign()  # its weights could as well be distances
-    return Inputs(scaled, reduced, totals, adjacency, knn, frozen)
+    tokens = min(settings.dim, columns or settings.width or nodes)
+    numbers = nodes * (5 * tokens + 2 * settings.dim + settings.width) + 2 * settings.dim * columns
+    require_memory(4 * numbers, f"{nodes:,} nodes at dim={settings.dim}, width={settings.width}")
+
+
+def prepare(
+    x: Any, edges: Any, settings: SharedSettings, knn: Any = None, frozen: Frozen | None = None
+) -> Inputs:
+    """Check and scale what a caller gave. With a fitted model's `frozen`, nothing is measured."""
+    frozen = Frozen() if frozen is None else frozen
+    x, adjacency, knn = as_graph(x, edges, knn)
+    require_fitting_graph(x, adjacency.shape[0], knn, settings, frozen)
+    if "structure" in frozen:
+        x = format_1_features(adjacency, frozen)
+    return make_inputs(x, adjacency, knn, settings, frozen)
+
+
+# ------------------------------------------------------------------------------------ saved models
+
+
+def write_whole(path: Path, contents: bytes) -> None:
+    """The file is replaced only once the new one is complete."""
+    with tempfile.TemporaryDirectory(dir=path.parent.resolve(strict=True)) as scratch:
+        Path(scratch, path.name).write_bytes(contents)
+        Path(scratch, path.name).replace(path)
+
+
+def plain(value: Any) -> Any:
+    """Without NumPy scalars, which would not load."""
+    if isinstance(value, Mapping):
+        return {name: plain(part) for name, part in value.items()}
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def read_model(path: str | os.PathLike) -> dict[str, Any]:
+    """A saved model's contents, in today's format."""
+    file = io.BytesIO(Path(path).read_bytes())
+    try:
+        if zipfile.ZipFile(file).testzip():  # torch itself does not compare the checksums
+            raise zipfile.BadZipFile
+        file.seek(0)
+        saved = torch.load(file, map_location="cpu", weights_only=True)
+        version = saved["format"]
+    except Exception as error:  # torch raises many kinds, by how a file is damaged
+        raise ValueError(f"{path} is not a saved ampgcl model, or is damaged") from error
+    if version not in (1, FORMAT_VERSION):
+        raise ValueError(f"{path} has format {version}, and this version reads 1 and 2")
+    return from_format_1(saved) if version == 1 else saved
+
+
+# -------------------------------------------------------------------------- migration from format 1
+# All that only those models need.
+
+
+def from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
+    settings = saved["settings"]
+    frozen = saved["frozen"]
+    settings |= dict(width=0, structure_weight=0.0)
+    frozen.setdefault("edge weight", torch.tensor(0.0))  # 0: each graph's own median
+    frozen.pop("cell centres", None)
+    if "concatenate" in settings:  # of AMPGCL
+        add_identity_layers(saved["weights"], settings)
+        if not settings["concatenate"]:
+            sum_by_projection(frozen, settings)
+    return saved | {"format": FORMAT_VERSION, "names": []}
+
+
+def add_identity_layers(weights: dict[str, Tensor], settings: dict[str, Any]) -> None:
+    """A linear GCN had one weight, even without stored hops."""
+    if settings["precompute"] or settings["activation"] != "linear":
+        return
+    depths = {
+        "topology": max(settings["hops"], settings["local_hops"]),
+        "feature": settings["gcn_depth"],
+    }
+    for view, depth in depths.items():
+        if settings[f"{view}_encoder"] == "gcn":
+            for layer in range(depth - 1):
+                weights[f"encoders.{view}.layers.{layer}.weight"] = torch.eye(settings["dim"])
+
+
+def sum_by_projection(frozen: dict[str, Tensor], settings: dict[str, Any]) -> None:
+    """Its sum of Z1 and Z4 is a projection of today's blocks."""
+    identity = torch.eye(settings["dim"])
+    views = [view for view in ("topology", "feature") if settings[f"{view}_encoder"] != "none"]
+    for view in views:  # a Transformer's block was not narrowed
+        frozen[f"{view} centre"] = torch.zeros(settings["dim"])
+        frozen[f"{view} axes"] = identity
+    axes = identity.repeat(len(views), 1)
+    if settings["own_weight"]:
+        axes = torch.block_diag(axes, identity)
+    frozen["result axes"] = axes
+    frozen["result centre"] = torch.zeros(len(axes))
+    settings |= dict(concatenate=True, width=axes.shape[1])
+
+
+def format_1_features(adjacency: sp.csr_array, frozen: Frozen) -> sp.csr_array:
+    """Without features, a node was its row of Â, and the graph was known by a digest."""
+    x = gcn_normalize(in_edge_units(adjacency, frozen)).sorted_indices()
+    digest = hashlib.sha256(np.append(x.indptr, x.indices).astype("<i8").data).digest()
+    if frozen["structure"].tolist() != list(digest):
+        raise ValueError(
+            "a model without features from version 0.1 embeds only the graph that it was fitted "
+            "on, with its nodes in the same order; fit again for one that follows a growing graph"
+        )
+    return x
 
 
 # --------------------------------------------------------------------------------------- estimator
@@ -903,9 +1595,8 @@ def prepare(
 
 @contextlib.contextmanager
 def isolated() -> Iterator[None]:
-    """Leave the caller's random state as it was, and step outside their no_grad and autocast."""
+    """Step outside the caller's no_grad and autocast."""
     with (
-        torch.random.fork_rng([]),
         torch.inference_mode(False),
         torch.enable_grad(),
         torch.autocast("cpu", enabled=False),
@@ -926,11 +1617,7 @@ def seeded(device: torch.device, seed: int) -> Iterator[None]:
 
 
 class Estimator:
-    """Settings, fitting and saving, for any method that names its parts.
-
-    `preset` is "auto", "paper", or a dict of overrides on top of "auto". Precedence: defaults,
-    preset, ablation, explicit settings. A setting left at None is not explicit.
-    """
+    """Settings, fitting and saving, for any method that names its parts."""
 
     Settings: ClassVar[Any]
     Views: ClassVar[Any]
@@ -938,6 +1625,15 @@ class Estimator:
     PAPER: ClassVar[dict[str, Any]]
     ABLATIONS: ClassVar[dict[str, dict[str, Any]]]
     choose_settings: ClassVar[Any]
+
+    def __init_subclass__(cls) -> None:
+        """List every setting in `help()`."""
+        chosen = cls.choose_settings(Measures(1000, 100, 5))
+        lines = [cls.__doc__ or "", "", "Settings, by keyword, with [their default]:"]
+        for field in dataclasses.fields(cls.Settings):
+            default = "chosen by auto" if field.name in chosen else field.default
+            lines.append(f"    {field.name}: {field.metadata['help']} [{default}]")
+        cls.__doc__ = "\n    ".join(lines)
 
     def __init__(
         self,
@@ -948,7 +1644,14 @@ class Estimator:
         device: Device | None = None,
         **settings: Any,
     ):
-        self.preset, self.ablation, self.seed, self.device = preset, ablation, seed, device
+        """`preset` is "auto", "paper", or a dict of overrides on top of "auto".
+
+        Later ones win: defaults, preset, ablation, settings. A setting left at None is not given.
+        """
+        self.preset = preset
+        self.ablation = ablation
+        self.seed = seed
+        self.device = device
         vars(self).update(dict.fromkeys(self.Settings.__dataclass_fields__))
         self.set_params(**settings)
 
@@ -975,12 +1678,14 @@ class Estimator:
         values: dict[str, Any] = self.choose_settings(graph) if graph else {}
         if isinstance(self.preset, Mapping):
             values.update(self.preset)
-        elif self.preset == "paper":  # here the order of multiplication changes only the speed
-            values = self.PAPER | {"precompute": not graph or graph.narrow}
         else:
             require_among(self.preset, ["auto", "paper"], "preset")
+        if self.preset == "paper":
+            values = dict(self.PAPER)
         values |= self.ABLATIONS.get(self.ablation or "", {})
         values |= {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+        if self.preset == "paper" and "unit_tokens" in values:  # hops are stored only at need
+            values.setdefault("precompute", bool(values["unit_tokens"] or values["noise"]))
         for name in values:
             require_among(name, names, "setting")
         return self.Settings(**values)
@@ -1001,58 +1706,56 @@ class Estimator:
         `group` must make the same call.
         """
         device = as_device(self.device)
-        inputs = prepare(x, edges, self.resolve_settings(), knn)
-        if x is None:
-            log.warning("no features given: they are derived from the graph's structure")
-        settings = self.resolve_settings(graph := measure(inputs))
-        if self.preset != "paper":
-            found = f"neighbours agree {graph.agreement:.2f} at mean degree {graph.degree:.1f}"
-            chosen = (f"{name}={getattr(settings, name)}" for name in self.choose_settings(graph))
-            log.info(f"{found}, so {', '.join(chosen)}")
+        inputs, settings = self._read(x, edges, knn)
         views = self.Views(inputs, settings, device)
+        structure = inputs.structure
         del inputs  # room for training
         with seeded(device, self.seed):
             network = self.Network(views.columns, settings).to(device, torch.float32)
         with seeded(device, self.seed + 1 + (group.rank() if group else 0)):  # a worker's own noise
             history = train(network, views, self.seed, group, progress)
-        self.embedding_ = self._embed(network, views)
-        return self._set_fitted(network, views.columns, views.frozen, history, {})
+        if not np.isfinite(list(history.values())).all():
+            raise ValueError(f"the loss became non-finite; try a lower lr than {settings.lr}")
+        self.embedding_ = self._embed(network, views, structure)
+        self._keep(network.cpu(), views.columns, views.frozen, column_names(x))
+        self.history_ = history
+        self.metadata_: dict[str, Any] = {}
+        return self
 
     def fit_transform(self, x: Any, edges: Any, **options: Any) -> np.ndarray:
         return self.fit(x, edges, **options).embedding_
 
     @isolated()
     def transform(self, x: Any, edges: Any, *, knn: Any = None) -> np.ndarray:
-        """Embed a grown or different graph that has the same feature columns."""
-        views = self._views(x, edges, knn)  # which first checks that there is a network
-        return self._embed(self.network_, views)
+        """Embed the fitted graph as it grows, with new nodes after the old ones.
+
+        An unrelated graph with the same feature columns is embedded from those.
+        """
+        network, views, structure = self._open(x, edges, knn)
+        return self._embed(network, views, structure)
 
     def save(self, path: str | os.PathLike, metadata: Mapping[str, Any] | None = None) -> None:
         """Write the model, with `metadata` of primitives and tensors (`metadata_` once loaded)."""
         self._require_fitted()
-
-        def plain(value: Any) -> Any:
-            if isinstance(value, Mapping):
-                return {name: plain(part) for name, part in value.items()}
-            return value.item() if isinstance(value, np.generic) else value
-
         contents = {
             "format": FORMAT_VERSION,
             "method": type(self).__name__,
             "params": plain(self.get_params() | {"device": None}),
             "settings": dataclasses.asdict(self.settings_),
             "columns": self._columns,
+            "names": self._names,
             "frozen": dict(self.frozen_),
-            "weights": {name: value.cpu() for name, value in self.network_.state_dict().items()},
+            "weights": dict(self.network_.state_dict()),
             "history": self.history_,
             "metadata": dict(self.metadata_ if metadata is None else metadata),
         }
+        file = io.BytesIO()
         try:  # a file that would not load must not replace one that does
-            torch.save(contents, buffer := io.BytesIO())
-            torch.load(io.BytesIO(buffer.getvalue()), weights_only=True)
+            torch.save(contents, file)
+            torch.load(io.BytesIO(file.getvalue()), weights_only=True)
         except (pickle.PickleError, TypeError, AttributeError) as error:
             raise ValueError(f"metadata takes primitives and tensors: {metadata!r:.99}") from error
-        write_whole(Path(path), buffer.getvalue())
+        write_whole(Path(path), file.getvalue())
 
     @classmethod
     @isolated()
@@ -1061,62 +1764,85 @@ class Estimator:
         saved = read_model(path)
         if saved["method"] not in (base.__name__ for base in cls.__mro__):
             raise ValueError(f"{path} holds a model of {saved['method']}, not of {cls.__name__}")
-        network = cls.Network(saved["columns"], cls.Settings(**saved["settings"])).float()
+        with torch.random.fork_rng([]):
+            network = cls.Network(saved["columns"], cls.Settings(**saved["settings"])).float()
         network.load_state_dict(saved["weights"])
-        kept = (saved[name] for name in ("columns", "frozen", "history", "metadata"))
-        return cls(**saved["params"] | {"device": device})._set_fitted(network, *kept)
+        model = cls(**saved["params"] | {"device": device})
+        model._keep(network, saved["columns"], saved["frozen"], saved["names"])
+        model.history_ = saved["history"]
+        model.metadata_ = saved["metadata"]
+        return model
 
-    def _set_fitted(
-        self, network: Any, columns: int, frozen: Any, history: Any, metadata: Any
-    ) -> "Self":
-        self.network_, self.settings_, self._columns = network, network.settings, columns
-        self.frozen_, self.n_features_in_ = Frozen(frozen), int(frozen["columns"])
-        self.history_, self.metadata_ = history, metadata
-        return self
+    def _read(self, x: Any, edges: Any, knn: Any) -> tuple[Inputs, Any]:
+        """The inputs of a fit, and its settings. Those that shape the inputs follow from size."""
+        self.resolve_settings()  # a wrong one is refused before any work
+        x, adjacency, knn = as_graph(x, edges, knn)
+        nodes = adjacency.shape[0]
+        graph = Measures(nodes, 0 if x is None else x.shape[1], adjacency.nnz / nodes)
+        settings = self.resolve_settings(graph)
+        frozen = Frozen()
+        require_fitting_graph(x, nodes, knn, settings, frozen)
+        if x is None:
+            log.warning("no features given: they are derived from the graph's structure")
+        inputs = make_inputs(x, adjacency, knn, settings, frozen)
+        if self.preset != "paper":
+            graph = measure(inputs, graph)
+            settings = self.resolve_settings(graph)
+            found = f"neighbours agree {graph.agreement:.2f}, locality is {graph.locality:.2f}"
+            chosen = (f"{name}={getattr(settings, name)}" for name in self.choose_settings(graph))
+            log.info(f"{found}, so {', '.join(chosen)}")
+        return inputs, settings
 
-    def _views(self, x: Any, edges: Any, knn: Any) -> Any:
-        """A graph's views under the frozen statistics, on the network's device."""
+    def _keep(self, network: Any, columns: int, frozen: Any, names: list[str]) -> None:
+        self.network_ = network.eval()
+        self.settings_ = network.settings
+        self.frozen_ = Frozen(frozen).sealed()
+        self.n_features_in_ = int(self.frozen_["columns"])
+        self._columns = columns
+        self._names = names
+
+    def _open(self, x: Any, edges: Any, knn: Any) -> tuple[Any, Any, Tensor | None]:
+        """The network, and a graph's views and structure under the frozen statistics."""
         self._require_fitted()
-        self.network_.to(device := as_device(self.device))
+        device = as_device(self.device)
+        x = in_fitted_order(x, self._names)
         inputs = prepare(x, edges, self.settings_, knn, self.frozen_)
-        return self.Views(inputs, self.settings_, device)
+        network = self.network_  # which stays on the CPU, so that a pickle opens anywhere
+        if device.type != "cpu":
+            network = copy.deepcopy(network).to(device)
+        return network.eval(), self.Views(inputs, self.settings_, device), inputs.structure
 
     @staticmethod
     @torch.no_grad()
-    def _embed(network: Any, views: Hops) -> np.ndarray:
+    def _embed(network: Any, views: Any, structure: Tensor | None) -> np.ndarray:
         blocks = network.eval().embed(views)
         del views.stored, views.x  # room for the result
-        z = torch.cat(blocks, dim=1)
-        if not z.sum().isfinite():
+        if not all(block.sum().isfinite() for block in blocks):
             raise ValueError(f"the result is non-finite; try a lower lr than {network.settings.lr}")
-        return z.cpu().numpy()
+        return compose(blocks, structure, network.settings, views.frozen).numpy()
 
     def _require_fitted(self) -> None:
         if not hasattr(self, "network_"):
             raise ValueError(f"this {type(self).__name__} is not fitted: call fit first")
 
 
-def write_whole(path: Path, contents: bytes) -> None:
-    """The file is replaced only once the new one is complete."""
-    with tempfile.TemporaryDirectory(dir=path.parent.resolve(strict=True)) as scratch:
-        Path(scratch, path.name).write_bytes(contents)
-        Path(scratch, path.name).replace(path)
-
-
-def read_model(path: str | os.PathLike) -> dict[str, Any]:
-    contents = Path(path).read_bytes()
-    try:
-        saved = torch.load(io.BytesIO(contents), map_location="cpu", weights_only=True)
-        version = saved["format"]
-    except Exception as error:  # torch raises many kinds, by how a file is damaged
-        raise ValueError(f"{path} is not a saved ampgcl model, or is damaged") from error
-    if version != FORMAT_VERSION:
-        raise ValueError(f"{path} has format {version}, and this version reads {FORMAT_VERSION}")
-    return saved
-
-
 class AMPGCL(Estimator):
-    """Adaptive multi-view parallel graph contrastive learning. Takes any of `Settings` by name."""
+    """Adaptive multi-view parallel graph contrastive learning."""
 
-    Settings, Views, Network = Settings, Views, Network
-    PAPER, ABLATIONS, choose_settings = PAPER, ABLATIONS, staticmethod(choose_settings)
+    Settings = Settings
+    Views = Views
+    Network = Network
+    PAPER = PAPER
+    ABLATIONS = ABLATIONS
+    choose_settings = staticmethod(choose_settings)
+
+    @isolated()
+    def attention(self, x: Any, edges: Any, *, knn: Any = None) -> np.ndarray:
+        """(n, hops + 1): each node's attention over its hops. A row sums to 1."""
+        network, views, _ = self._open(x, edges, knn)
+        transformer = dict(network.encoders).get("topology")
+        if not isinstance(transformer, HTransformer):
+            raise ValueError("this model has no H-Transformer over its hops")
+        with torch.no_grad():
+            shares = network.every_node(functools.partial(hop_attention, transformer), views)
+        return shares.cpu().numpy()

@@ -12,6 +12,7 @@ r principal components, d encoder width.
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,6 +31,8 @@ else:  # copied into a package
 
 @dataclasses.dataclass
 class Settings(ampgcl.SharedSettings):
+    lr: float = ampgcl.changed("lr", 3e-3)
+    steps: int = ampgcl.changed("steps", 60)
     components: int = setting(382, "principal components that the encoders read, r", low=1)
     rank: int = setting(16, "rank of the feature weights P, h", low=1)
     mask_share: float = setting(0.2, "share of the columns that the mask drops (Eq. 2)", high=1)
@@ -44,7 +47,7 @@ class Settings(ampgcl.SharedSettings):
     own_weight: float = setting(1.0, "weight of the feature half of the result")
 
 
-PAPER = dict(exact_knn=2**31)  # otherwise the defaults, without `auto`
+PAPER = dict(exact_knn=2**31, width=0, structure_weight=0.0)  # else the defaults, without `auto`
 
 ABLATIONS: dict[str, dict[str, Any]] = {  # Section 3.2
     "r-f": dict(lambda0=0.0),
@@ -57,35 +60,74 @@ ABLATIONS: dict[str, dict[str, Any]] = {  # Section 3.2
 
 def choose_settings(graph: Measures) -> dict[str, Any]:
     """AMPGCL's rule for the settings that the two methods share, with gentler training."""
-    chosen = ampgcl.choose_settings(graph) | {"precompute": graph.narrow}
+    chosen = ampgcl.choose_settings(graph)
     chosen |= {"gcn_pace": 0.01, "steps": min(40, chosen["steps"])}
     return {name: value for name, value in chosen.items() if name in Settings.__dataclass_fields__}
 
 
 def padded(knn: sp.csr_array, k: int) -> tuple[Tensor, Tensor]:
-    """(n, k) each node's neighbours, filled up with itself; and which of those are real."""
-    places, nodes = knn.indptr[:-1, None] + np.arange(k), np.arange(knn.shape[0])[:, None]
+    """(n, k or more) all of each node's neighbours, filled up with itself; and which are real."""
+    most = max(k, int(np.diff(knn.indptr).max()))  # a caller's own graph may have more than k
+    ampgcl.require_memory(25 * most * knn.shape[0], f"a knn graph with a node of degree {most:,}")
+    places = knn.indptr[:-1, None] + np.arange(most)
     real = places < knn.indptr[1:, None]
     neighbours = np.append(knn.indices, 0).take(places, mode="clip")
+    nodes = np.arange(knn.shape[0])[:, None]
     return torch.from_numpy(np.where(real, neighbours, nodes)), torch.from_numpy(real)
 
 
-class Views(ampgcl.Hops):
+class Views:
     """X in its own columns, the topology graph, and each node's candidates for the graph S."""
 
+    WIDEST_STORED = 1024  # columns; beyond, dense hops cost more than propagating in each step
+
     def __init__(self, inputs: Inputs, settings: Settings, device: Device = "cpu"):
-        x, frozen, depth = inputs.scaled, inputs.frozen, settings.gcn_depth
+        x = inputs.scaled
+        frozen = self.frozen = inputs.frozen
+        self.columns = x.shape[1]
+        self.depth = settings.gcn_depth
+        self.all_nodes = torch.arange(x.shape[0], device=device)
+        self.a = ampgcl.SparseMatrix(ampgcl.gcn_normalize(inputs.adjacency), device)
         squares = (x * x).sum(axis=1)
         scale = frozen.once("mean square", lambda: squares.mean() + 1e-12).item()
         mean = frozen.once("mean row", lambda: x.sum(axis=0) / x.shape[0] / scale**0.5)
-        stored = range(depth + 1) if settings.precompute else ()
-        super().__init__(x / scale**0.5, inputs, stored, device)
+        x = x / scale**0.5
+        self.stored: Tensor | None = None  # Â^L X
+        self.x: Any
+        if settings.precompute and self.columns <= self.WIDEST_STORED:
+            ampgcl.require_memory(12 * x.shape[0] * x.shape[1], f"storing hops of shape {x.shape}")
+            self.x = ampgcl.to_tensor(ampgcl.densify(x)).to(device)
+            self.stored = self.propagate(self.x)
+        elif sp.issparse(x):
+            self.x = ampgcl.SparseMatrix(x, device)
+        else:
+            self.x = ampgcl.to_tensor(x).to(device)
         self.squares = ampgcl.to_tensor(squares / scale).to(device)  # (n,) ‖x‖²
         self.axes = F.normalize(frozen["features axes"][:, : settings.components], dim=0).to(device)
         # X stays sparse, so it is centred after propagation: Â^L (X - mean) = Â^L X - reach mean.
         self.mean = mean.float().to(device)  # (F,)
-        self.reach = self.propagate(torch.ones_like(self.squares)[:, None], [depth])[depth]  # Â^L 1
-        self.candidates, self.present = (part.to(device) for part in padded(inputs.knn, settings.k))
+        self.reach = self.propagate(torch.ones_like(self.squares)[:, None])  # Â^L 1
+        candidates, present = padded(inputs.knn, settings.k)
+        self.candidates = candidates.to(device)  # (n, k)
+        self.present = present.to(device)  # (n, k)
+
+    def propagate(self, z: Tensor) -> Tensor:
+        for _ in range(self.depth):
+            z = self.a @ z
+        return z
+
+    def project(self, nodes: Tensor, weight: Tensor) -> Tensor:
+        """Rows of X W."""
+        return (self.x @ weight)[nodes] if self.stored is None else self.x[nodes] @ weight
+
+    def convolve(self, nodes: Tensor, weight: Tensor) -> Tensor:
+        """Rows of Â^L X W."""
+        if self.stored is None:
+            return self.propagate(self.x @ weight)[nodes]
+        return self.stored[nodes] @ weight
+
+    def in_chunks(self, encode: Callable[[Tensor], Tensor]) -> Tensor:
+        return ampgcl.in_chunks(encode, self.all_nodes, self.stored is not None)
 
     def neighbourhoods(self, nodes: Tensor) -> Tensor:
         """(B (k + 1),) each node, followed by its candidates."""
@@ -93,10 +135,10 @@ class Views(ampgcl.Hops):
 
     def mix(self, nodes: Tensor, shares: Tensor, weight: Tensor) -> Tensor:
         """Rows of Ŝ X W, where the (B, k + 1) `shares` are Ŝ on the nodes' neighbourhoods."""
-        table = self.stored[0] if self.stored else self.x @ weight
+        table = self.x @ weight if self.stored is None else self.x
         bags = self.neighbourhoods(nodes).view_as(shares)
         mixed = F.embedding_bag(bags, table, per_sample_weights=shares, mode="sum")
-        return mixed @ weight if self.stored else mixed
+        return mixed if self.stored is None else mixed @ weight
 
 
 class Augmentation(nn.Module):
@@ -118,7 +160,8 @@ class Augmentation(nn.Module):
         if not self.settings.adaptive:
             return F.dropout(self.u.new_ones(len(self.u)), share, self.training).sign()
         importance = self.importance()
-        order, dropped = importance.argsort(), int(share * len(importance))
+        order = importance.argsort()
+        dropped = int(share * len(importance))
         hard = torch.ones_like(importance).index_fill(0, order[:dropped], 0)
         threshold = importance[order[dropped : dropped + 1]].detach()
         soft = ((importance - threshold) / importance.mean().detach()).sigmoid()
@@ -142,15 +185,23 @@ class Encoder(nn.Module):
 
     def __init__(self, components: int, settings: Settings):
         super().__init__()
-        self.noise, d = settings.noise / components**0.5, settings.dim
+        d = settings.dim
+        self.noise = settings.noise / components**0.5
         self.weight = nn.Parameter(ampgcl.rotation(components, d))
         self.mlp = nn.Sequential(nn.Linear(d, d // 2 + 1), nn.ReLU(), nn.Linear(d // 2 + 1, d))
 
-    def forward(self, propagated: Tensor) -> Tensor:
-        """(B, 2r) -> (B, 2d): the propagated components of X and X̃ to Z and Z̃."""
+    def forward(self, propagated: Tensor) -> tuple[Tensor, ...]:
+        """Z and Z̃, each (B, d), from the (B, 2r) propagated components of X and X̃."""
         x = F.normalize(propagated.unflatten(1, (2, -1)), dim=2, eps=1e-6)
-        z = (x + self.noise * torch.randn_like(x) if self.training else x) @ self.weight
-        return (z + 0.2 * self.mlp(z)).flatten(1)  # a small correction to the GCN
+        if self.training:
+            x = x + self.noise * torch.randn_like(x)
+        z = x @ self.weight
+        return (z + 0.2 * self.mlp(z)).unbind(1)  # a small correction to the GCN
+
+
+def cosine_logits(a: Tensor, b: Tensor, tau: float) -> Tensor:
+    """(B, B): sim(a_i, b_j) / τ."""
+    return F.normalize(a) @ F.normalize(b).T / tau
 
 
 def inter_graph_loss(
@@ -158,13 +209,14 @@ def inter_graph_loss(
 ) -> Tensor:
     """Each graph's embedding against the other graph's masked one, Eq. 9-11."""
     pairs = (z_f, masked_t), (z_t, masked_f)
-    logits = torch.stack([ampgcl.cosine_logits(a, b, tau) for a, b in pairs])
+    logits = torch.stack([cosine_logits(a, b, tau) for a, b in pairs])
     return -logits.log_softmax(2).diagonal(dim1=1, dim2=2).mean()
 
 
 def intra_graph_loss(z: Tensor, masked: Tensor, tau: float) -> Tensor:
     """One graph's two embeddings, with a view's other nodes as negatives too, Eq. 12-14."""
-    between, within = ampgcl.cosine_logits(z, masked, tau), ampgcl.cosine_logits(z, z, tau)
+    between = cosine_logits(z, masked, tau)
+    within = cosine_logits(z, z, tau)
     within = within.masked_fill(torch.eye(len(z), dtype=torch.bool, device=z.device), -1e9)
     return -torch.cat([between, within], dim=1).log_softmax(1).diagonal().mean()
 
@@ -174,18 +226,27 @@ class Network(nn.Module):
 
     def __init__(self, columns: int, settings: Settings):
         super().__init__()
-        self.settings, self.augmentation = settings, Augmentation(columns, settings)
-        r = min(settings.components, columns)
-        self.topology, self.feature = Encoder(r, settings), Encoder(r, settings)
+        self.settings = settings
+        self.augmentation = Augmentation(columns, settings)
+        components = min(settings.components, columns)
+        self.topology = Encoder(components, settings)
+        self.feature = Encoder(components, settings)
         self.feature.load_state_dict(self.topology.state_dict())  # start in one space
 
-    def gcn_parameters(self) -> list[nn.Parameter]:
-        return [self.topology.weight, self.feature.weight]
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        s = self.settings
+        gcn = [self.topology.weight, self.feature.weight]
+        rest = [self.augmentation, self.topology.mlp, self.feature.mlp]
+        return [
+            dict(params=gcn, lr=s.gcn_pace * s.lr),
+            dict(params=nn.ModuleList(rest).parameters(), lr=s.lr),
+        ]
 
     def feature_graph(self, views: Views, nodes: Tensor) -> tuple[Tensor, Tensor]:
         """(B, k) rows of S, and (B,) each node's share of L_A, Eq. 4."""
-        s, u = self.settings, self.augmentation.u
-        y = views.project(views.neighbourhoods(nodes), [0], u).view(len(nodes), -1, s.rank)
+        s = self.settings
+        u = self.augmentation.u
+        y = views.project(views.neighbourhoods(nodes), u).view(len(nodes), -1, s.rank)
         differences = y[:, :1] - y[:, 1:]  # (B, k, h)
         rows = self.augmentation.graph(differences, views.present[nodes])
         distances = ((differences @ (u.T @ u)) * differences).sum(dim=2)  # ‖x_i P - x_j P‖²
@@ -193,41 +254,55 @@ class Network(nn.Module):
         structure = (s.lambda1 * distances * rows + s.lambda2 * rows.square()).sum(dim=1)  # Eq. 3
         return rows, s.lambda0 * selection + structure
 
-    def forward(self, views: Views, nodes: Tensor) -> Tensor:
-        """(B, 4d + 1): Z_t, Z̃_t, Z_f, Z̃_f, and the node's share of L_A."""
-        mask, (rows, cost) = self.augmentation.mask(), self.feature_graph(views, nodes)
+    def forward(self, views: Views, nodes: Tensor) -> tuple[Tensor, ...]:
+        """Z_t, Z̃_t, Z_f and Z̃_f, each (B, d); and (B,) each node's share of L_A."""
+        mask = self.augmentation.mask()
+        rows, cost = self.feature_graph(views, nodes)
         axes = torch.cat([views.axes, mask[:, None] * views.axes], dim=1)  # for X, and X̃  Eq. 2
-        centre, looped = views.mean @ axes, F.pad(rows, (1, 0), value=1.0)
-        on_a = views.project(nodes, [self.settings.gcn_depth], axes)[:, 0]  # (B, 2r)
+        centre = views.mean @ axes
+        looped = F.pad(rows, (1, 0), value=1.0)
+        on_a = views.convolve(nodes, axes)  # (B, 2r)
         on_s = views.mix(nodes, looped / looped.sum(dim=1, keepdim=True), axes)  # (B, 2r)
-        z_t = self.topology(on_a - views.reach[nodes] * centre)  # (B, 2d)  Eq. 6
-        z_f = self.feature(on_s - centre)  # (B, 2d)  Eq. 7
-        return torch.cat([z_t, z_f, cost[:, None]], dim=1)
+        z_t, masked_t = self.topology(on_a - views.reach[nodes] * centre)  # Eq. 6
+        z_f, masked_f = self.feature(on_s - centre)  # Eq. 7
+        return z_t, masked_t, z_f, masked_f, cost
 
     def losses(self, views: Views, nodes: Tensor, group: Any = None) -> dict[str, Tensor]:
         """The terms of Eq. 17, weighted."""
-        s, both = self.settings, ampgcl.across_workers(functools.partial(self, views), nodes, group)
-        z_t, masked_t, z_f, masked_f = (both - both.mean(dim=0))[:, :-1].split(s.dim, dim=1)
+        s = self.settings
+        *embeddings, cost = ampgcl.across_workers(functools.partial(self, views), nodes, group)
+        z_t, masked_t, z_f, masked_f = ampgcl.centred(embeddings)
         intra = intra_graph_loss(z_t, masked_t, s.tau) + intra_graph_loss(z_f, masked_f, s.tau)
         return {
             "inter-graph": s.inter_weight * inter_graph_loss(z_t, masked_t, z_f, masked_f, s.tau),
             "intra-graph": s.alpha * intra / 2,  # Eq. 15
-            "augmentation": s.beta * both[:, -1].mean(),
+            "augmentation": s.beta * cost.mean(),
         }
 
     def embed(self, views: Views) -> list[Tensor]:
         """mean(Z_t, Z̃_t) beside mean(Z_f, Z̃_f), Section 2.4."""
         s = self.settings
-        z = views.in_chunks(lambda nodes: self(views, nodes)[:, :-1].view(-1, 2, 2, s.dim).mean(2))
-        z_t = views.smooth("topology", z[:, 0], s.smoothing)
-        return [z_t, s.own_weight * views.frozen.normalise_("feature", z[:, 1])]
+
+        def means(nodes: Tensor) -> Tensor:
+            z_t, masked_t, z_f, masked_f, _ = self(views, nodes)
+            return torch.stack([z_t + masked_t, z_f + masked_f], dim=1) / 2
+
+        z_t, z_f = views.in_chunks(means).unbind(1)
+        z_t = views.frozen.normalise_("topology", z_t)
+        z_t = views.frozen.smooth("topology", views.a, z_t, s.smoothing)
+        z_f = views.frozen.normalise_("feature", z_f)
+        return [z_t, s.own_weight * z_f]
 
 
 class MVUGRL(ampgcl.Estimator):
-    """Multi-view unsupervised graph representation learning. Takes any of `Settings` by name."""
+    """Multi-view unsupervised graph representation learning."""
 
-    Settings, Views, Network = Settings, Views, Network
-    PAPER, ABLATIONS, choose_settings = PAPER, ABLATIONS, staticmethod(choose_settings)
+    Settings = Settings
+    Views = Views
+    Network = Network
+    PAPER = PAPER
+    ABLATIONS = ABLATIONS
+    choose_settings = staticmethod(choose_settings)
 
     @property
     def feature_weights_(self) -> np.ndarray:
@@ -244,7 +319,7 @@ class MVUGRL(ampgcl.Estimator):
     @ampgcl.isolated()
     def feature_graph(self, x: Any, edges: Any, *, knn: Any = None) -> sp.csr_array:
         """The learned graph S on these nodes. A row sums to 1, or is empty."""
-        views, network = self._views(x, edges, knn), self.network_.eval()
+        network, views, _ = self._open(x, edges, knn)
         with torch.no_grad():
             rows = views.in_chunks(lambda nodes: network.feature_graph(views, nodes)[0])
         present = views.present.numpy(force=True)

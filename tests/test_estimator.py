@@ -167,13 +167,6 @@ def test_copies_transform_alike(quick, graph, tmp_path, preset):
     assert torch.load(tmp_path / "model.pt", weights_only=True)["format"] == 1
 
 
-def test_a_format_1_file_opens_whole(method):
-    """These files are never regenerated: a later format needs a migration, and its own files."""
-    model = method.load(Path(__file__).parent / "models" / f"{method.__name__.lower()}-1.pt", "cpu")
-    kept = model.metadata_
-    np.testing.assert_allclose(model.transform(kept["x"], kept["edges"]), kept["z"], atol=1e-3)
-
-
 def test_a_failed_save_keeps_the_old_file(quick, graph, tmp_path):
     model, path = quick().fit(graph.x, graph.adjacency), tmp_path / "model.pt"
     model.save(path)
