@@ -5,12 +5,9 @@ that description and a table into a matrix, for training and for new nodes alike
 """
 
 import collections
-import contextlib
 import re
-import unicodedata
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,120 +15,110 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from ampgcl import log
 
-Cells = Sequence[str]
+if TYPE_CHECKING or not __package__:
+    import cells
+    from sheets import Column, Sheet, listing
+else:
+    from . import cells
+    from .sheets import Column, Sheet, listing
+
 MOST_VALUES = 5000  # categories or words kept from one column
-# What stands for no value in a column of numbers.
-MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "?", "-", "\\n"}
-# Currency and % signs, and the separators of 1 000 or 1'000.
-DECORATION = re.compile(r"\s*[$¢£¥\u20a0-\u20cf%]\s*|(?<=\d)[ '](?=\d{3}(?!\d))")
-DATE = re.compile(r"(\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?)(\.\d+)?(Z|[+-]\d\d:?\d\d)?")
-NUMBER = {
-    "point": re.compile(r"[+-]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)(e[+-]?\d+)?", re.I),
-    "comma": re.compile(r"[+-]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)(e[+-]?\d+)?", re.I),
-}
 ID_HEADING = re.compile(r"(?i:(.*[\W_])?(id\d?|uuid)|index|row|unnamed: 0)|.*[a-z](Id|ID)")
+
+Description = dict[str, Any]  # of one column
+Split = Callable[[str], list[str]]  # a cell's values
+
+SPLIT: dict[str, Split] = {"categorical": cells.category, "tags": cells.tags, "text": cells.words}
+# A saved vocabulary fits only the rules that made it. A model that names no rules has the first.
+RULES = 2
+SPLIT_BY_RULES: dict[int, dict[str, Split]] = {
+    1: {
+        "categorical": cells.category,
+        "tags": lambda cell: [cells.fold(tag) for tag in re.split(r"[|;,]", cell) if tag.strip()],
+        "text": lambda cell: re.findall(r"\w\w+", cells.fold(cell)),
+    },
+    RULES: SPLIT,
+}
 
 
 class Origin(NamedTuple):
-    """The file that some cells came from."""
+    """The sheet that some columns came from, and how it writes numbers and dates."""
 
-    path: Path
-    lines: Sequence[int]  # of each cell in a column
+    sheet: Sheet
     mark: str  # its decimal mark, "point" or "comma"
+    day_first: bool | None = None
+
+    def fault(self, column: Column, cell: str, problem: str) -> ValueError:
+        shown = cell if len(cell) <= 40 else cell[:40] + "..."
+        return self.sheet.fault(int(column.equals(cell).argmax()), f"{shown!r} {problem}")
 
 
-def listing(names: Sequence[str], most: int = 12) -> str:
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
+def date_order(column: Column, origin: Origin, usual: bool | None = None) -> bool | None:
+    """Whether the column's dates put the day before the month. None: it makes no difference."""
+    if origin.day_first is not None:
+        return origin.day_first
+    doubtful = None
+    for cell in column.values:
+        readings = cells.date_readings(cell)
+        if len(readings) == 1:
+            return next(iter(readings))
+        if readings and readings[True] != readings[False]:
+            doubtful = cell
+    if doubtful and usual is None:
+        problem = "could start with the day or the month: pass --day-first or --no-day-first"
+        raise origin.fault(column, doubtful, problem)
+    return usual
 
 
-def fold(value: str) -> str:
-    """One spelling, whatever the case, spacing, Unicode form or last full stop."""
-    return " ".join(unicodedata.normalize("NFKC", value).casefold().split()).rstrip(".") or value
+def to_numbers(column: Column, origin: Origin, usual_order: bool | None = None) -> np.ndarray:
+    """(rows,) numbers. NaN stands for a missing value, and seconds for a date."""
+    plain = cells.plain_numbers(column.values) if origin.mark == "point" else None
+    if plain is not None:
+        return plain[column.codes]
+    day_first = bool(date_order(column, origin, usual_order))
+    numbers = [cells.number(cell, origin.mark, day_first) for cell in column.values]
+    if None in numbers:
+        cell = column.values[next(code for code in column.codes if numbers[code] is None)]
+        if cells.date_readings(cell):
+            raise origin.fault(column, cell, "has its day and month the other way round")
+        cause = "is not a finite number, unlike most of its column"
+        way_on = "mend it, or see --categorical, --ignore and --decimal"
+        raise origin.fault(column, cell, f"{cause}; {way_on}")
+    return np.array(numbers, float)[column.codes]
 
 
-SPLIT: dict[str, Callable[[str], list[str]]] = {  # a cell's values, by its column's kind
-    "categorical": lambda cell: [fold(cell)] if cell else [],
-    "tags": lambda cell: [fold(tag) for tag in re.split(r"[|;,]", cell) if tag.strip()],
-    "text": lambda cell: re.findall(r"\w\w+", fold(cell)),
-}
+def to_vectors(column: Column, origin: Origin, length: int) -> np.ndarray:
+    """(rows, length) numbers, NaN where they are missing."""
+    vectors = np.full((len(column.values), length), np.nan)
+    for i, cell in enumerate(column.values):
+        vector = np.empty(0) if cells.is_missing(cell) else cells.vector(cell)
+        if vector is None or len(vector) not in (0, length):
+            problem = f"is not {length} numbers, unlike most of its column; mend it, or --ignore it"
+            raise origin.fault(column, cell, problem)
+        vectors[i, : len(vector)] = vector
+    return vectors[column.codes]
 
 
-def bare(cell: str) -> str:
-    return DECORATION.sub("", unicodedata.normalize("NFKC", cell).replace("\u2212", "-"))
+def vector_length(values: Sequence[str]) -> int:
+    """How many numbers the cells hold if they are vectors, else 0."""
+    sample = values[:200]
+    vectors = [vector for vector in map(cells.vector, sample) if vector is not None]
+    if 2 * len(vectors) <= len(sample):
+        return 0
+    length, count = collections.Counter(map(len, vectors)).most_common(1)[0]
+    if length < 2 or count < 0.8 * len(vectors):
+        return 0
+    # Whole numbers that never repeat within a cell are tags.
+    measured = any((vector % 1 > 0).any() or len(set(vector)) < len(vector) for vector in vectors)
+    return length if measured else 0
 
 
-def marks_of(cell: str) -> list[str]:
-    """The decimal marks under which the cell is a number."""
-    return [mark for mark, pattern in NUMBER.items() if pattern.fullmatch(bare(cell))]
+def describe_vectors(vectors: np.ndarray) -> Description:
+    medians = np.ma.median(np.ma.masked_invalid(vectors), axis=0)
+    return {"kind": "vector", "fill": medians.filled(0).tolist()}
 
 
-def looks_numeric(cell: str) -> bool:
-    return bool(marks_of(cell) or DATE.fullmatch(cell)) or cell.lower().strip("+-") == "inf"
-
-
-def plain_numbers(cells: Cells) -> np.ndarray | None:
-    """The usual column, of nothing but numbers as Python writes them, read at NumPy's speed."""
-    with contextlib.suppress(ValueError):
-        numbers = np.array([cell or "nan" for cell in cells], dtype=float)
-        if not np.isinf(numbers).any() and "_" not in "".join(cells):
-            return numbers
-    return None
-
-
-def is_heading(cell: str, below: Cells) -> bool:
-    """Whether `cell` is a word above a column of numbers."""
-    filled = [other for other in below if other.lower() not in MISSING]
-    word = cell.lower() not in MISSING and not looks_numeric(cell)
-    return word and bool(filled) and all(map(looks_numeric, filled))
-
-
-def decimal_mark(
-    table: Iterable[Cells], path: Path, delimiter: str, usual: str | None = None
-) -> str:
-    """The one decimal mark under which the file's numeric columns all read."""
-    certain, doubtful = {}, None
-    for cells in table:
-        values = [cell for cell in dict.fromkeys(cells) if cell.lower() not in MISSING]
-        if plain_numbers(values) is None and not all(map(looks_numeric, values)):
-            continue
-        for value in (value for value in values if "," in value or "." in value):
-            if len(marks := marks_of(value)) == 1:
-                certain[marks[0]] = value
-                break
-            if marks and ("," in value or delimiter == ";"):
-                doubtful = value
-    if len(certain) == 2 or doubtful and not certain and not usual:
-        examples = " and ".join(certain.values()) or doubtful
-        raise ValueError(f"{path} has {examples}: pass --decimal point or --decimal comma")
-    return next(iter(certain), usual or "point")
-
-
-def to_numbers(cells: Cells, origin: Origin) -> np.ndarray:
-    """NaN stands for a missing value, and seconds for a date."""
-    path, lines, mark = origin
-    if mark == "point" and (plain := plain_numbers(cells)) is not None:
-        return plain
-    marks = str.maketrans(",", ".", ".") if mark == "comma" else str.maketrans("", "", ",")
-
-    def number(cell: str) -> float:
-        if cell.lower() in MISSING:
-            return np.nan
-        with contextlib.suppress(ValueError):
-            if date := DATE.fullmatch(cell):
-                return float(np.datetime64(date[1], "s").astype(float))
-        if mark in marks_of(cell) and np.isfinite(value := float(bare(cell).translate(marks))):
-            return value
-        raise ValueError(
-            f"{path}, line {lines[cells.index(cell)]}: {cell!r} is not a finite number, unlike "
-            "most of its column; mend it, or see --categorical, --ignore and --decimal"
-        )
-
-    numbers = {cell: number(cell) for cell in dict.fromkeys(cells)}
-    return np.fromiter(map(numbers.__getitem__, cells), float, len(cells))
-
-
-def describe_numbers(name: str, numbers: np.ndarray) -> dict[str, Any]:
+def describe_numbers(name: str, numbers: np.ndarray) -> Description:
     present = numbers[~np.isnan(numbers)]
     if present.min() == present.max():
         return {"kind": "ignored as constant"}
@@ -150,85 +137,138 @@ def describe_numbers(name: str, numbers: np.ndarray) -> dict[str, Any]:
     }
 
 
-def kind_of_strings(cells: Cells) -> str:
-    values = count_values(cells, "categorical")
-    if np.mean([len(SPLIT["tags"](value)) > 1 for value in values]) > 1 / 4:
-        tags = count_values(cells, "tags")
+def count_cells(column: Column) -> dict[str, int]:
+    return dict(zip(column.values, np.bincount(column.codes).tolist(), strict=True))
+
+
+def count_values(column: Column, kind: str) -> collections.Counter[str]:
+    """How many nodes have each category, tag or word."""
+    counts: collections.Counter[str] = collections.Counter()
+    for cell, nodes in count_cells(column).items():
+        for value in set(map(cells.whole, SPLIT[kind](cell))):
+            counts[value] += nodes
+    return counts
+
+
+def kind_of_strings(column: Column) -> str:
+    values = count_values(column, "categorical")
+    if np.mean([bool(cells.BRACKETS.fullmatch(value)) for value in values]) > 1 / 2:
+        return "tags"
+    if np.mean([len(cells.tags(value)) > 1 for value in values]) > 1 / 4:
+        tags = count_values(column, "tags")
         if sum(count for count in tags.values() if count > 1) > 0.75 * tags.total():
             return "tags"  # unlike a sentence's clauses, they recur
-    gaps = np.array([len(re.findall(r"[ |;,]+", value)) for value in values])
+    gaps = np.array([cells.word_gaps(value) for value in values])
     if np.mean(gaps > 0) > 1 / 4 and (len(values) > values.total() / 2 or gaps.mean() > 3):
         return "text"
     return "ignored as an id" if len(values) > 0.9 * values.total() else "categorical"
 
 
-def count_values(cells: Cells, kind: str) -> collections.Counter[str]:
-    """How many nodes have each value."""
-    return collections.Counter(value for cell in cells for value in set(SPLIT[kind](cell)))
-
-
-def describe_strings(cells: Cells, kind: str) -> dict[str, Any]:
+def describe_strings(column: Column, kind: str) -> Description:
     if kind not in SPLIT:
         return {"kind": kind}
-    counts = count_values(cells, kind)
-    if len(counts) == 1 and all(cells):
+    counts = count_values(column, kind)
+    if list(counts.values()) == [len(column.codes)]:
         return {"kind": "ignored as constant"}
     # A value that one node alone has says nothing about any other.
-    shared = sorted((value for value in counts if counts[value] > 1), key=lambda v: (-counts[v], v))
+    shared = [value for value, nodes in counts.items() if nodes > 1]
     if not shared:
         return {"kind": "ignored, as no value repeats"}
-    return {"kind": kind, "values": sorted(shared[:MOST_VALUES])}
+    shared.sort(key=lambda value: (-counts[value], value))
+    return {"kind": kind, "values": sorted(shared[:MOST_VALUES]), "rules": RULES}
 
 
-def mostly_numbers(counts: collections.Counter[str]) -> bool:
+def mostly_numbers(counts: Mapping[str, int]) -> bool:
     """Then a word in the column is a mistake. Among a few values, as in 1, 2, 3+, it is not."""
-    share = sum(count for cell, count in counts.items() if looks_numeric(cell)) / counts.total()
-    return share > (0.5 if len(counts) > min(20, counts.total() / 2) else 0.9)
+    total = sum(counts.values())
+    numeric = sum(count for cell, count in counts.items() if cells.looks_numeric(cell))
+    return numeric / total > (0.5 if len(counts) > min(20, total / 2) else 0.9)
+
+
+def describe_column(
+    name: str, column: Column, ids: Sequence[str], categorical: bool, origin: Origin
+) -> Description:
+    counts = {cell: n for cell, n in count_cells(column).items() if not cells.is_missing(cell)}
+    if not counts:
+        return {"kind": "ignored as empty"}
+    if sum(map(str.__eq__, column.cells(), ids)) > 0.9 * len(ids):
+        return {"kind": "ignored as an id"}
+    repeated_id = ID_HEADING.fullmatch(name) and max(counts.values()) > 1
+    if categorical or repeated_id or len(counts) == 1:  # one value or blank: a flag
+        return describe_strings(column, "categorical")
+    if cells.plain_numbers(column.values) is not None:
+        return describe_numbers(name, to_numbers(column, origin))
+    if mostly_numbers(counts):
+        description = describe_numbers(name, to_numbers(column, origin))
+        return description | {"day_first": date_order(column, origin)}
+    length = vector_length(sorted(counts))
+    if length:
+        return describe_vectors(to_vectors(column, origin, length))
+    return describe_strings(column, kind_of_strings(column))
 
 
 def describe(
-    table: Mapping[str, Cells], ids: Cells, categorical: Collection[str], origin: Origin
-) -> list[dict[str, Any]]:
+    table: Mapping[str, Column], ids: Sequence[str], categorical: Collection[str], origin: Origin
+) -> list[Description]:
     """What each useful column is, and what it takes to encode it."""
-    description, kinds = [], collections.defaultdict(list)
-    for name, cells in table.items():
-        counts = collections.Counter(cell for cell in cells if cell.lower() not in MISSING)
-        repeated_id = ID_HEADING.fullmatch(name) and len(counts) < counts.total()
-        if not counts or sum(map(str.__eq__, cells, ids)) > 0.9 * len(ids):
-            column: dict[str, Any] = {"kind": "ignored as an id" if counts else "ignored as empty"}
-        elif name in categorical or repeated_id or len(counts) == 1:  # one value or blank: a flag
-            column = describe_strings(cells, "categorical")
-        elif plain_numbers(cells) is not None or mostly_numbers(counts):
-            column = describe_numbers(name, to_numbers(cells, origin))
-        else:
-            column = describe_strings(cells, kind_of_strings(cells))
-        size = f" ({len(column['values']):,})" if "values" in column else ""
-        kinds[column["kind"]].append(name + size)
-        if not column["kind"].startswith("ignored"):
-            description.append({"name": name, **column})
-    for kind, names in kinds.items():
+    descriptions = []
+    names_by_kind = collections.defaultdict(list)
+    for name, column in table.items():
+        description = describe_column(name, column, ids, name in categorical, origin)
+        kind = description["kind"]
+        features = description["fill"] if kind == "vector" else description.get("values")
+        names_by_kind[kind].append(f"{name} ({len(features):,})" if features else name)
+        if not kind.startswith("ignored"):
+            descriptions.append({"name": name, **description})
+    for kind, names in names_by_kind.items():
         log.info(f"{kind}: {listing(names)}")
-    return description
+    return descriptions
+
+
+def count_known(description: Description, column: Column, origin: Origin) -> sp.csr_array:
+    """(rows, values) counts of the categories, tags or words that the description holds."""
+    vocabulary = description["values"]
+    split = SPLIT_BY_RULES[description.get("rules", 1)][description["kind"]]
+    spellings = {cells.whole(value): value for value in vocabulary}
+    spellings |= {value: value for value in vocabulary}
+
+    def known_values(cell: str) -> list[str]:
+        found = (value if value in spellings else cells.whole(value) for value in split(cell))
+        return [spellings[value] for value in found if value in spellings]
+
+    counts = CountVectorizer(analyzer=known_values, vocabulary=vocabulary).transform(column.values)
+    unknown = [cell for cell in column.values if split(cell)] if not counts.nnz else []
+    if unknown:
+        problem = f"is unknown to the model, like all of the column {description['name']!r}"
+        raise origin.fault(column, unknown[0], f"{problem}; it knows {listing(vocabulary, 5)}")
+    return counts[column.codes]
+
+
+def encode(description: Description, column: Column, origin: Origin) -> Any:
+    """(rows, features) for one column."""
+    if description["kind"] == "numeric":
+        numbers = to_numbers(column, origin, description.get("day_first"))
+        filled = np.nan_to_num(numbers, nan=description["fill"])
+        return (filled[:, None] - description["mean"]) / description["scale"]
+    if description["kind"] == "vector":
+        vectors = to_vectors(column, origin, len(description["fill"]))
+        return np.where(np.isnan(vectors), description["fill"], vectors)
+    return count_known(description, column, origin)
 
 
 def apply(
-    description: Sequence[Mapping[str, Any]], table: Mapping[str, Cells], origin: Origin
+    descriptions: Sequence[Description], table: Mapping[str, Column], origin: Origin
 ) -> sp.csr_array:
-    """(rows, F) features. A category or word that the description lacks adds nothing."""
-    table = {name.casefold(): cells for name, cells in table.items()} | dict(table)
+    """(rows, F) features. A category or word that the descriptions lack adds nothing."""
+    in_any_case = {name.casefold(): column for name, column in table.items()}
     blocks = []
-    for column in description:
-        cells = table.get(column["name"], table.get(column["name"].casefold()))
-        if cells is None:
+    for description in descriptions:
+        name = description["name"]
+        column = table.get(name) or in_any_case.get(name.casefold())
+        if column is None:
             raise ValueError(
-                f"{origin.path} lacks the column {column['name']!r}, which the model uses, or "
+                f"{origin.sheet.name} lacks the column {name!r}, which the model uses, or "
                 "--label or --ignore leaves it out"
             )
-        if column["kind"] == "numeric":
-            numbers = np.nan_to_num(to_numbers(cells, origin), nan=column["fill"])
-            block = (numbers[:, None] - column["mean"]) / column["scale"]
-        else:
-            counter = CountVectorizer(analyzer=SPLIT[column["kind"]], vocabulary=column["values"])
-            block = counter.transform(cells)
-        blocks.append(sp.coo_array(block, dtype=np.float32))
+        blocks.append(sp.coo_array(encode(description, column, origin), dtype=np.float32))
     return sp.csr_array(sp.hstack(blocks))

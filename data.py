@@ -22,6 +22,7 @@ import scipy.sparse as sp
 from ampgcl import Matrix, as_adjacency, log, write_whole
 
 UNLABELLED = -1
+NO_KIND = -1  # of a node in a bipartite graph that no edge or table places
 
 
 class Split(NamedTuple):
@@ -42,6 +43,10 @@ class Graph:
     ids: list[str] = field(default_factory=list)  # the user's own, for tables
     class_names: list[str] = field(default_factory=list)
     table: dict[str, Any] = field(default_factory=dict)  # how a table's columns became x
+    own_ids: list[Any] = field(default_factory=list)  # as Python gave them: 7, where `ids` has "7"
+    identities: list[str] = field(default_factory=list)  # what tells each node in a later export
+    kinds: np.ndarray | None = None  # (n,) of a bipartite graph: 0 sources, 1 targets, or NO_KIND
+    kind_names: list[str] = field(default_factory=list)  # of kinds 0 and 1
 
     def split(self, run: int) -> Split:
         """The dataset's own split where it has one, else 60/20/20 within each class."""
@@ -122,11 +127,15 @@ def read_npz(path: Path) -> Graph:
         if "adj_data" not in arrays and "edges" not in arrays:
             raise ValueError(f"expected an array called edges or adj_data, found {arrays.files}")
         known = ("adj_", "attr_", "edges", "node_features", "labels", "node_labels")
-        if unused := [name for name in arrays if not name.startswith(known)]:
+        unused = [name for name in arrays if not name.startswith(known)]
+        if unused:
             log.info(f"{path}: not using {', '.join(unused)} (features are node_features)")
         edges = csr("adj") if "adj_data" in arrays else arrays["edges"]
         x = csr("attr") if "attr_data" in arrays else arrays.get("node_features")
         labels = arrays.get("labels" if "labels" in arrays else "node_labels")
+    if x is not None and x.ndim != 2:
+        cause = f"node_features must have a row for each node, got shape {x.shape}"
+        raise ValueError(f"{cause}; save one feature as x.reshape(-1, 1)")
     sized = x if x is not None else labels
     adjacency = as_adjacency(edges, None if sized is None else sized.shape[0])
     if labels is not None:
@@ -196,8 +205,9 @@ def read_geom_gcn(edge_path: Path, node_path: Path) -> Graph:
             x[node, columns] = 1
     else:
         x = np.array(values, dtype=np.float32)
-    adjacency = as_adjacency(np.loadtxt(edge_path, dtype=int, skiprows=1).T, len(rows))
-    return Graph("", sp.csr_array(x), adjacency, np.array([int(row[2]) for row in rows]))
+    edges = np.loadtxt(edge_path, dtype=int, skiprows=1).T
+    labels = np.array([int(row[2]) for row in rows])
+    return Graph("", sp.csr_array(x), as_adjacency(edges, len(rows)), labels)
 
 
 def read_wikics(path: Path) -> Graph:
@@ -222,7 +232,8 @@ def read_ogb(path: Path) -> Graph:
                 return np.loadtxt(file, dtype=dtype, delimiter=",")
 
         x = table("node-feat", np.float32)
-        return Graph("", x, as_adjacency(table("edge", int).T, len(x)), table("node-label", int))
+        adjacency = as_adjacency(table("edge", int).T, len(x))
+        return Graph("", x, adjacency, table("node-label", int))
 
 
 class Source(NamedTuple):
@@ -331,10 +342,13 @@ def load(name: str, data_dir: str | Path | None = None) -> Graph:
         graph.name = "demo"
         return graph
     if name.lower().endswith(".npz"):
-        read, paths = read_npz, [Path(name)]
-    elif (name := name.lower()) in DATASETS:
+        read: Callable[..., Graph] = read_npz
+        paths = [Path(name)]
+    elif name.lower() in DATASETS:
+        name = name.lower()
         read, url, files = DATASETS[name]
-        paths = [Path(data_dir or default_data_dir()).expanduser() / name / file for file in files]
+        folder = Path(data_dir or default_data_dir()).expanduser() / name
+        paths = [folder / file for file in files]
         for path in paths:
             if not path.exists():
                 log.info(f"downloading {url}/{path.name}")

@@ -5,10 +5,10 @@ python eval.py DIR [--plot] [--similar ID]
 
 import argparse
 import contextlib
+import io
 import json
-import sys
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,12 +23,14 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
-from ampgcl import Matrix, as_features, densify, gcn_normalize
+from ampgcl import Matrix, as_features, densify, gcn_normalize, write_whole
 
 if TYPE_CHECKING or not __package__:
     import data
+    from console import plain_errors, say
 else:
     from . import data
+    from .console import plain_errors, say
 
 STRENGTHS = (0.01, 0.1, 1, 10, 100, 1000, 10_000)  # the probe's C
 HEADINGS = {
@@ -36,6 +38,9 @@ HEADINGS = {
     "auc": "ROC AUC", "nmi": "NMI", "ari": "ARI",
 }  # fmt: skip
 LARGEST_CONTROL = 4e8  # entries of the dense Â²X
+NEAREST = 10  # nodes that --similar lists
+MAP_NODES = 3000
+MAP_CLASSES = 20  # the largest, which get a colour
 
 Scores = dict[str, float]
 
@@ -73,7 +78,8 @@ def fit_probe(
     z: Matrix, labels: np.ndarray, train: np.ndarray, validation: np.ndarray
 ) -> tuple[LogisticRegression, float]:
     """The logistic regression on unit rows whose C does best on validation nodes, and how well."""
-    z_train, z_validation = normalize(z[train]), normalize(z[validation])
+    z_train = normalize(z[train])
+    z_validation = normalize(z[validation])
     judge = roc_auc if main_metric(labels) == "auc" else LogisticRegression.score
     fits = (delayed(LogisticRegression(C=c, max_iter=500).fit) for c in STRENGTHS)
     with quiet_solvers():
@@ -86,7 +92,8 @@ def fit_probe(
 def score(z: Matrix, labels: np.ndarray, split: data.Split) -> Scores:
     """Test-node percentages: the probe's (macro averages), and those of k-means."""
     probe, validation = fit_probe(z, labels, split.train, split.validation)
-    z_test, truth = normalize(z[split.test]), labels[split.test]
+    z_test = normalize(z[split.test])
+    truth = labels[split.test]
     predicted = probe.predict(z_test)
     precision, recall, f1, _ = metrics.precision_recall_fscore_support(
         truth, predicted, average="macro", zero_division=0
@@ -102,7 +109,8 @@ def score(z: Matrix, labels: np.ndarray, split: data.Split) -> Scores:
         "nmi": metrics.normalized_mutual_info_score(truth, clusters),
         "ari": metrics.adjusted_rand_score(truth, clusters),
     }
-    return {name: 100 * float(share) for name, share in shares.items()} | {"validation": validation}
+    percentages = {name: 100 * float(share) for name, share in shares.items()}
+    return percentages | {"validation": validation}
 
 
 def controls(graph: data.Graph) -> Iterator[tuple[str, Matrix]]:
@@ -126,7 +134,8 @@ def score_controls(graph: data.Graph, splits: Sequence[data.Split]) -> dict[str,
 
 
 def mean_and_spread(values: Sequence[float]) -> str:
-    return f"{np.mean(values):.1f}" + (f" ± {np.std(values):.1f}" if len(values) > 1 else "")
+    spread = f" ± {np.std(values):.1f}" if len(values) > 1 else ""
+    return f"{np.mean(values):.1f}{spread}"
 
 
 def table(rows: Mapping[str, Sequence[Scores]]) -> str:
@@ -139,30 +148,34 @@ def table(rows: Mapping[str, Sequence[Scores]]) -> str:
 
 
 def nearest_nodes(z: np.ndarray, ids: list[str], wanted: str) -> list[str]:
-    """A line for each of the ten nodes whose cosine with the wanted one is highest."""
+    """A line for each of the nodes whose cosine with the wanted one is highest."""
     if wanted not in ids:
         raise ValueError(f"no node has the id {wanted!r}; ids look like {ids[0]!r}")
-    node, z = ids.index(wanted), normalize(z)
+    node = ids.index(wanted)
+    z = normalize(z)
     cosines = z @ z[node]
-    nearest = [other for other in np.argsort(-cosines)[:11] if other != node]
-    return [f"{cosines[other]:6.3f}  {ids[other]}" for other in nearest[:10]]
+    nearest = [other for other in np.argsort(-cosines)[: NEAREST + 1] if other != node]
+    return [f"{cosines[other]:6.3f}  {ids[other]}" for other in nearest[:NEAREST]]
 
 
 def draw_map(axes: Any, z: np.ndarray, labels: np.ndarray, names: Sequence[str]) -> None:
-    """t-SNE of at most 3,000 nodes, with the 20 largest classes in colour."""
+    """t-SNE of a sample of the nodes, with the largest classes in colour."""
     from matplotlib import colormaps
     from sklearn.manifold import TSNE
 
     if len(z) < 3:
         raise ValueError(f"a t-SNE map needs at least 3 nodes, got {len(z)}")
-    shown = np.random.default_rng(0).permutation(len(z))[:3000]
-    points = TSNE(perplexity=min(30, len(z) / 3), random_state=0).fit_transform(normalize(z[shown]))
-    largest = np.argsort(-np.bincount(labels[labels != data.UNLABELLED]))[:20]
+    shown = np.random.default_rng(0).permutation(len(z))[:MAP_NODES]
+    tsne = TSNE(perplexity=min(30, len(z) / 3), random_state=0)
+    points = tsne.fit_transform(normalize(z[shown]))
+    sizes = np.bincount(labels[labels != data.UNLABELLED])
+    largest = np.argsort(-sizes)[:MAP_CLASSES]
     axes.scatter(*points.T, s=6, color="lightgrey" if largest.size else "steelblue", linewidths=0)
-    colours = zip(
-        largest, colormaps["tab10" if len(largest) <= 10 else "tab20"](range(20)), strict=False
-    )
-    dots = [axes.scatter(*points[labels[shown] == c].T, s=6, color=colour) for c, colour in colours]
+    palette = colormaps["tab10" if len(largest) <= 10 else "tab20"]
+    dots = []
+    for i, label in enumerate(largest):
+        members = points[labels[shown] == label]
+        dots.append(axes.scatter(*members.T, s=6, color=palette(i)))
     if names:
         texts = [names[label].replace("$", r"\$") for label in largest]  # $ would start TeX
         axes.legend(dots, texts, markerscale=2, loc="upper left", bbox_to_anchor=(1, 1))
@@ -182,31 +195,29 @@ def plot(path: Path, z: np.ndarray, labels: np.ndarray, names: list[str], losses
     right.set(title="Training losses", xlabel="step")
     if losses:
         right.legend()
-    figure.savefig(path, dpi=120)
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=120)
+    write_whole(path, picture.getvalue())
 
 
-@contextlib.contextmanager
-def plain_errors() -> Iterator[None]:
-    """On a command line, a refusal is one line and a non-zero exit."""
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+def read_part(path: Path, read: Callable[[Path], Any]) -> Any:
     try:
-        yield
-    except (ValueError, OSError, EOFError, MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and "memory" not in str(error):  # torch's MemoryError
-            raise
-        sys.exit("error: " + " ".join(str(error).splitlines()))
-    except KeyboardInterrupt:
-        sys.exit("interrupted")
+        return read(path)
+    except (ValueError, EOFError) as error:
+        raise ValueError(f"{path} is cut off or damaged: {error}") from error
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
 
 
 def read_run(folder: Path) -> tuple[dict[str, Any], np.ndarray, dict[str, Any]]:
     """What train.py wrote: the metrics, the embeddings and the nodes."""
     if not (folder / "metrics.json").exists():
         raise ValueError(f"{folder} holds no finished run: metrics.json is missing")
-    run, nodes = (
-        json.loads((folder / name).read_bytes()) for name in ("metrics.json", "nodes.json")
-    )
-    z = np.load(folder / "embeddings.npy")
+    run = read_part(folder / "metrics.json", read_json)
+    nodes = read_part(folder / "nodes.json", read_json)
+    z = read_part(folder / "embeddings.npy", np.load)
     if len(z) != run["nodes"]:
         raise ValueError(f"embeddings.npy has {len(z)} rows, but the run had {run['nodes']} nodes")
     return run, z, nodes
@@ -224,15 +235,17 @@ def main(argv: Sequence[str] | None = None) -> None:
         split = nodes["split"] and data.Split(*(np.array(part, int) for part in nodes["split"]))
         if args.plot:
             plot(args.folder / "plot.png", z, labels, nodes["classes"], run["losses"])
-            print(f"wrote {args.folder / 'plot.png'}")
+            say(f"wrote {args.folder / 'plot.png'}")
+        unscorable = why_unscorable(labels, split)
         if args.similar is not None:
             ids = nodes["ids"] or list(map(str, range(len(z))))
-            print(*nearest_nodes(z, ids, args.similar), sep="\n")
-        elif reason := why_unscorable(labels, split):
-            print(f"{len(z):,} embeddings of width {z.shape[1]}; not scored: {reason}")
+            say("\n".join(nearest_nodes(z, ids, args.similar)))
+        elif unscorable:
+            say(f"{len(z):,} embeddings of width {z.shape[1]}; not scored: {unscorable}")
         else:
-            first_runs = {name: runs[:1] for name, runs in run["scores"].items()}
-            print(table(first_runs | {run["method"]: [score(z, labels, split)]}))
+            stored = run.get("scores", {})  # none, if the run was stopped while scoring
+            first_runs = {name: runs[:1] for name, runs in stored.items()}
+            say(table(first_runs | {run["method"]: [score(z, labels, split)]}))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,11 @@ from setuptools import setup
 from setuptools.command.build_py import build_py
 
 ROOT = Path(__file__).parent
-SCRIPTS = {"columns", "data", "delimited", "eval", "tables", "train"}
+SCRIPTS = {
+    "cells", "columns", "console", "data", "delimited", "embedder", "ends", "eval", "folders",
+    "formats", "headings", "ids", "sheets", "splitting", "tables", "train",
+}  # fmt: skip
+FILES = ["pandas>=2", "pyarrow", "openpyxl", "networkx"]
 
 
 class BuildScriptsOnly(build_py):
@@ -34,7 +38,8 @@ setup(
     install_requires=["torch>=2.6", "numpy>=1.24", "scipy>=1.12", "scikit-learn>=1.4"],
     extras_require={
         "plot": ["matplotlib"],
-        "test": ["pytest", "matplotlib", "networkx", "setuptools>=64", "wheel"],
+        "files": FILES,
+        "test": [*FILES, "pytest", "matplotlib", "setuptools>=64", "wheel"],
         "bench": ["torch_geometric"],
     },
     entry_points={

@@ -44,7 +44,7 @@ SIZES = (2500, 5000, 10_000, 15_000, 20_000, 30_000, 40_000, 50_000, 60_000)
 DEGREES, HOPS = (3, 6, 9, 12, 15), (0, 6, 10, 20, 30)
 LARGEST_FOR_ASP = 15_000  # nodes
 ARXIV, MILLION = "169343x1166243", "1000000x10000000"
-READ_TABLES = "import tables, train; tables.read_graph(train.parse(None))"
+READ_TABLES = "import train; train.read_graph(train.parse(None))"
 
 
 def sized(nodes: int) -> str:

@@ -91,9 +91,7 @@ def load(name: str, data_dir: Path) -> data.Graph:
         return data.generate(int(nodes), homophily=float(homophily), seed=1)
     if name == "lastfm":
         edges, nodes = (f"{data_dir}/tables/lastfm/{file}.csv" for file in ("edges", "target"))
-        return tables.read_graph(
-            train.parse(["--edges", edges, "--nodes", nodes, "--label=target"])
-        )
+        return tables.read_graph(edges, nodes, tables.Options(label="target"))
     return data.load(f"{data_dir}/{name}.npz" if name.startswith("more/") else name, data_dir)
 
 

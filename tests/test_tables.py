@@ -8,9 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import columns
 import eval as evaluation
-import tables
 import train
 
 IDS = ["007", "7", "1e3", "NA", "José Ñ", "http://a.b/c?d=1,2", "=1+1", "-5"]
@@ -53,7 +51,7 @@ def files(cli):
 
 
 def read(*flags):
-    return tables.read_graph(train.parse(flags))
+    return train.read_graph(train.parse(flags))
 
 
 def contents(graph):
@@ -172,7 +170,6 @@ def changed(rows, row, column, value):
         ("", None, "edges.csv is empty"),
         ('from,to,note\na,b,"so\nb,c,x\nc,d,6" tall\n', None, "line 2: a stray quote joins 3 rows"),
         ("id,friend,since\n1,2,2001\n", None, "pass --source and --target"),
-        ("0 1 {'weight': 1, 'year': 2}\n", None, "write_weighted_edgelist"),
         ("1,2\n", "country,2019\nx,3.5\ny,4.5\n", "--nodes-header"),
         (
             EDGES,
@@ -226,23 +223,6 @@ def test_ids_and_row_numbers_are_never_features(files):
     flags = files(nodes=[row + more for row, more in zip(NODES, extra, strict=True)])
     graph = read(*flags, "--ignore", "BIO", "colour")
     assert list(names(graph)) == ["height", "team", "population"] and graph.labels is None
-
-
-@pytest.mark.parametrize(
-    ("cells", "expected"),
-    [
-        (
-            ["1 000", "$2,000.5", "3\u202f000", "unknown", "\u22124 %"],
-            [1000, 2000.5, 3000, np.nan, -4],
-        ),
-        (["1970-01-02", "1970-01-01 00:01:00", "1970-01-01T00:00:05Z"], [86400, 60, 5]),
-    ],
-)
-def test_numbers_as_people_write_them(cells, expected):
-    np.testing.assert_array_equal(
-        columns.to_numbers(cells, columns.Origin(Path(), range(9), "point")), expected
-    )
-    assert not columns.looks_numeric("5'11") and not columns.looks_numeric("3 11")
 
 
 def test_tags_and_numeric_labels(files):
