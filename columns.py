@@ -47,6 +47,7 @@ class Origin(NamedTuple):
     sheet: Sheet
     mark: str  # its decimal mark, "point" or "comma"
     day_first: bool | None = None
+    ways_on: str = "--categorical, --ignore and --decimal"  # from a cell that is no number
 
     def fault(self, column: Column, cell: str, problem: str) -> ValueError:
         shown = cell if len(cell) <= 40 else cell[:40] + "..."
@@ -82,8 +83,7 @@ def to_numbers(column: Column, origin: Origin, usual_order: bool | None = None) 
         if cells.date_readings(cell):
             raise origin.fault(column, cell, "has its day and month the other way round")
         cause = "is not a finite number, unlike most of its column"
-        way_on = "mend it, or see --categorical, --ignore and --decimal"
-        raise origin.fault(column, cell, f"{cause}; {way_on}")
+        raise origin.fault(column, cell, f"{cause}; mend it, or see {origin.ways_on}")
     return np.array(numbers, float)[column.codes]
 
 

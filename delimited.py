@@ -43,7 +43,7 @@ class Text:
         self.contents = contents
         self.comments = options.comments
         self.of_edges = of_edges
-        self.may_have_headings = options.edges_header if of_edges else options.nodes_header
+        self.told_headings = options.edges_header if of_edges else options.nodes_header
         self.comments_skipped = 0
         self.delimiter, self.width = self.evenest_split(options.delimiter)
 
@@ -128,7 +128,7 @@ class Text:
         full = (i for i, row in enumerate(rows) if more_than_title(row.cells, self.width))
         start = next(full, 0)
         for i, (_, cells) in enumerate(rows[start : start + 4], start):
-            if self.may_have_headings is not False and self.is_usual(cells, self.width):
+            if self.told_headings is not False and self.is_usual(cells, self.width):
                 return i
             if len(cells) == self.width and sum(map(bool, cells)) > 2:
                 break
@@ -155,7 +155,8 @@ class Text:
     def columns(self, start: int) -> tuple[list[Column], np.ndarray]:
         """The same, all at once if every line from there is a plain row."""
         body = self.contents.split(b"\n", start - 1)[-1]
-        commented = re.search(rb"\n[#%]", body) or body.startswith((b"#", b"%"))
+        marks = [mark.encode() for mark in COMMENT_MARKS if mark.encode() in body]
+        commented = any(body.startswith(mark) or b"\n" + mark in body for mark in marks)
         columns = None if commented else splitting.split(body, self.delimiter, self.width)
         if columns is None:
             return self.columns_row_by_row(start)

@@ -53,7 +53,8 @@ def holds_dates(column: Column) -> bool:
 def could_be_end(heading: str, column: Column) -> bool:
     spoken = headings.words(heading)
     measure = bool(spoken) and spoken <= headings.MEASURES and headings.holds_numbers(column)
-    return not measure and not holds_dates(column) and "" not in column.values
+    mostly_empty = 2 * column.equals("").sum() > len(column.codes)
+    return not (measure or mostly_empty or holds_dates(column))
 
 
 def few_repeated_words(column: Column, sheet: Sheet) -> bool:
@@ -64,7 +65,7 @@ def few_repeated_words(column: Column, sheet: Sheet) -> bool:
 
 def overlap(sheet: Sheet, pair: Sequence[int]) -> bool:
     """Whether two columns name the same nodes."""
-    first, second = (set(map(cells.whole, sheet.columns[i].values)) for i in pair)
+    first, second = (set(map(cells.whole, sheet.columns[i].values)) - {""} for i in pair)
     shared = len(first & second)
     numbers = headings.holds_numbers(sheet.columns[pair[0]])
     usual_place = tuple(pair) == (0, 1) and len(first) < len(sheet)

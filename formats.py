@@ -137,8 +137,7 @@ def from_networkx(graph: Any, name: str) -> Source:
         records.append(attributes)
     edges = with_attributes(name, {"source": sources, "target": targets}, records)
     nodes = with_attributes(name, {"": list(graph)}, [graph.nodes[node] for node in graph])
-    nodes.indexed = True
-    return Source(edges, nodes)
+    return Source(edges, dataclasses.replace(nodes, indexed=True, lists_nodes=True))
 
 
 def from_matrix(matrix: Any, name: str) -> Source:
@@ -152,7 +151,7 @@ def from_matrix(matrix: Any, name: str) -> Source:
     edges = Sheet(name, columns, np.arange(1, matrix.nnz + 1), ["source", "target", "weight"])
     edges.unit = "entry"
     edges.two_kinds = matrix.shape[0] != matrix.shape[1]
-    return Source(edges, Sheet(name, [ids], ids.codes + 1, [""], indexed=True))
+    return Source(edges, Sheet(name, [ids], ids.codes + 1, [""], indexed=True, lists_nodes=True))
 
 
 @contextlib.contextmanager
@@ -247,21 +246,23 @@ def read_parquet(path: Path, of_edges: bool) -> Sheet:
 
 
 def read_workbook(path: Path, options: Options, of_edges: bool) -> Sheet:
-    """The sheet called edges or nodes, else the first. It may have a title, as text may."""
+    """The sheet called edges or nodes, else the first that is a table. It is read as text is."""
     contents = read_bytes(path)
     with reading(path, "an Excel workbook", ["pandas", "openpyxl"]):
         import pandas as pd
 
         as_typed = {"dtype": object, "keep_default_na": False, "na_values": [""]}
-        frames = pd.read_excel(io.BytesIO(contents), sheet_name=None, header=None, **as_typed)
+        book = io.BytesIO(contents)
+        frames = pd.read_excel(book, sheet_name=None, header=None, engine="openpyxl", **as_typed)
+    frames = {name: frame.dropna(axis=1, how="all") for name, frame in frames.items()}
     role = "edges" if of_edges else "nodes"
-    chosen = next((name for name in frames if name.strip().lower() == role), next(iter(frames)))
+    chosen = max(frames, key=lambda name: (name.strip().lower() == role, frames[name].shape[1] > 1))
     if len(frames) > 1:
         log.info(f"{path}: the {role} are read from the sheet {listing([chosen])}")
-    frame = frames[chosen].dropna(axis=1, how="all")
-    text = frame.to_csv(sep="\t", header=False, index=False, lineterminator="\n")
+    text = frames[chosen].to_csv(sep="\t", header=False, index=False, lineterminator="\n")
     tabs = dataclasses.replace(options, delimiter="tab")
-    return delimited.read(str(path), text.replace("\r", "\n").encode(), tabs, of_edges)
+    sheet = delimited.read(str(path), text.replace("\r", "\n").encode(), tabs, of_edges)
+    return dataclasses.replace(sheet, delimiter="")
 
 
 def read_file(path: Path, options: Options, of_edges: bool) -> Source:

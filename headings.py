@@ -136,37 +136,39 @@ def holds_numbers(column: Column) -> bool:
     return bool(filled) and all(map(cells.looks_numeric, set(filled)))
 
 
-def is_headings(row: list[str], body: Sheet, of_edges: bool, other: Sheet | None) -> bool | None:
-    """Whether a first row is headings. None: there is no telling.
+def turn_up(row: Sequence[str], columns: Sequence[Column]) -> bool:
+    return any(cell in column.values for cell in row if cell for column in columns)
 
-    It is headings if its names are usual ones. Otherwise it is data if its ids turn up again, in
-    either file. Otherwise it is headings if it differs from the rows below, and data if it is
-    like them.
+
+def is_headings(row: list[str], body: Sheet, of_edges: bool, other: Sheet | None) -> bool | None:
+    """Whether a first row is headings, by the strongest evidence. None: there is no telling.
+
+    `body` is the rows below it, and `other` is the other file.
     """
     if are_usual(row, of_edges) or not row[0]:
         return True
 
     ids = row[:2] if of_edges else row[:1]
-    id_columns = body.columns[:2] if of_edges else []
-    if other is not None:
-        id_columns += other.columns[: 1 if of_edges else 2]
-    if any(cell in column.values for cell in filter(None, ids) for column in id_columns):
+    elsewhere = [] if other is None else other.columns
+    id_columns = body.columns[:2] + elsewhere[:1] if of_edges else elsewhere[:2]
+    if turn_up(ids, id_columns):
         return False
 
     pairs = list(zip(row, body.columns, strict=True))
     above_numbers = [cell for cell, column in pairs if holds_numbers(column)]
     if any(not cells.is_missing(c) and not cells.looks_numeric(c) for c in above_numbers):
         return True
-    if 2 * sum(map(sounds_like_heading, row)) > len(row) or all(map(sounds_like_heading, ids)):
+    if any(turn_up([cell], [column]) for cell, column in pairs):
+        return False
+    if all(map(sounds_like_heading, ids)) or 2 * sum(map(sounds_like_heading, row)) > len(row):
         return True
+    if turn_up(ids, elsewhere) or of_edges and turn_up(row, body.columns):
+        return False
     if other is not None and other.has_headings and row[0] in other.headings:
         return True
 
-    if any(cell in column.values for cell, column in pairs if cell):
-        return False
+    # What is left is data if it is numbers above numbers, or numbers alone.
     if above_numbers and (of_edges or row[0] in above_numbers):
-        return False
-    if of_edges and any(cell in column.values for cell in row for column in body.columns if cell):
         return False
     if not len(body) and all(map(cells.marks_of, ids)):
         return False

@@ -111,8 +111,9 @@ def number_ends(
     two_kinds = len(target_rows) > 0 and not (kinds[target_rows] == 0).any()
     kinds[target_rows] = 1
     found = kinds if apart or two_kinds else None
-    nodes = Nodes(pick(keys, firsts), pick(texts, firsts), found, kind_names, apart)
-    return nodes, row[np.stack(entries[:2])]
+    node_keys = pick(keys, firsts)
+    node_texts = list(node_keys) if texts == keys else pick(texts, firsts)
+    return Nodes(node_keys, node_texts, found, kind_names, apart), row[np.stack(entries[:2])]
 
 
 def kinds_named(heading: str, nodes: Nodes) -> list[int]:
@@ -136,19 +137,28 @@ def likely_id_column(sheet: Sheet, nodes: Nodes, everyone: set[str]) -> int:
     like_an_end = [i for i in distinct if kinds_named(names[i], nodes)]
     if nodes.apart and any(map(known, like_an_end)):
         return max(like_an_end, key=known)
+    called = [*headings.matching(headings.ID, names), *like_an_end]
     numbered = len(names) > 1 and headings.matching(headings.ROW_NUMBER, names[:1])
-    likely = [*headings.matching(headings.ID, names), *like_an_end, 1 if numbered else 0]
-    best = max(likely, key=known)
+    best = max([*called, 1 if numbered else 0], key=known)
     if not numbered or known(0) <= known(best):
         return best
+    if sheet.columns[0].cells() != list(map(str, range(len(sheet)))):
+        return 0
     # Row numbers meet integer ids by chance, so they are the ids only if nothing else could be.
     rivals = [i for i in distinct if i and 2 * known(i) >= len(everyone)]
-    counting = sheet.indexed and sheet.columns[0].cells() == list(map(str, range(len(sheet))))
-    return best if rivals or counting and known(0) < len(everyone) else 0
+    if best in rivals and best in called:
+        return best
+    if rivals or sheet.indexed and known(0) < len(everyone):
+        hint = f"try --id {names[max(rivals, key=known)]}" if rivals else "check --id"
+        doubt = f"the edges' ids may or may not be the row numbers of {sheet.name}"
+        raise ValueError(f"{doubt}: {hint}, or give the row numbers the heading id")
+    return 0
 
 
 def id_column(sheet: Sheet, wanted: Name | None, nodes: Nodes) -> int:
     """The column that --id names, else the likely one. It must know half the ids of a kind."""
+    if sheet.lists_nodes and not wanted:
+        return 0
     everyone = set(nodes.keys)
     place = sheet.find("--id", wanted) if wanted else likely_id_column(sheet, nodes, everyone)
     column = sheet.columns[place]

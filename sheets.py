@@ -127,6 +127,7 @@ class Sheet:
     has_headings: bool = True
     unit: str = "row"  # what `lines` counts
     indexed: bool = False  # the first column is an index, which positions do not count
+    lists_nodes: bool = False  # the index is a graph's own list of its nodes
     two_kinds: bool | None = None  # of node, where the format says
     # Of a text file:
     delimiter: str = ""

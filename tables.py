@@ -78,7 +78,8 @@ def recall(options: Options, saved: Saved, edges: Sheet, nodes: Sheet | None) ->
 
 def read_weights(sheet: Sheet, column: Column, decimal: str | None) -> np.ndarray:
     mark = decimal or cells.decimal_mark([column.values], sheet.name, sheet.delimiter, None)
-    weights = columns.to_numbers(column, columns.Origin(sheet, mark))
+    origin = columns.Origin(sheet, mark, ways_on="--unweighted and --decimal")
+    weights = columns.to_numbers(column, origin)
     bad = np.flatnonzero((weights < 0) | (weights > LARGEST_WEIGHT))
     if len(bad):
         cell = column.values[column.codes[bad[0]]]

@@ -56,6 +56,11 @@ def test_the_commands_work_beside_a_users_own_modules(tmp_path, graph, source):
     )
     assert "wrote" in run(scripts / "ampgcl-train", "g.npz", "--out", "run", cwd=work)
     assert "raw features" in run(scripts / "ampgcl-eval", "run", cwd=work)
+    program = """
+from ampgcl_tools.embedder import Embedder
+print(*Embedder().fit([("a", "b"), ("b", "c"), ("c", "d")]).ids_)
+"""
+    assert run(scripts / "python", "-c", program, cwd=work) == "a b c d\n"
 
 
 def test_the_vendored_file_stands_alone(tmp_path):

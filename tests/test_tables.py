@@ -92,6 +92,7 @@ SAVED = {
     "cr": lambda rows: text(rows, lineterminator="\r"),
     "byte-order mark": lambda rows: "\ufeff" + text(rows, quoting=csv.QUOTE_ALL),
     "comments": lambda rows: "# made, by\n#us\n" + text(rows[:3]) + "# a,b,c\n" + text(rows[3:]),
+    "percent comments": lambda rows: "% a b\n%\n" + text(rows[:3]) + "% 8 7\n" + text(rows[3:]),
     "commented headings": lambda rows: "#" + text(rows),
     "headings after # and a space": lambda rows: "# " + text(rows),
     "empty rows": lambda rows: "\n" + text(rows[:3]) + "\n  \n,,\n" + text(rows[3:]) + ",,,,\n",
@@ -343,6 +344,7 @@ def test_any_ids_survive_any_dialect(files, seed):
             "--edges edges.csv --nodes target.csv --label target",
             "7,624 nodes, 27,806 edges, no features, 18 classes",
         ),
+        ("movietweetings", "--edges ratings.csv --nodes movies.csv", "27,060 nodes, 100,000 edges"),
         ("linqs_cornell", "--edges cornell.cites --nodes cornell.content --label -1", "195 nodes"),
     ],
 )
