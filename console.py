@@ -1,6 +1,7 @@
 """What the commands print: the log, progress and refusals."""
 
 import contextlib
+import errno
 import logging
 import os
 import sys
@@ -26,7 +27,9 @@ def say(text: str, stream: TextIO | None = None, end: str = "\n") -> None:
     stream = stream or sys.stdout
     try:
         print(printable(text), end=end, file=stream, flush=True)
-    except BrokenPipeError:
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EINVAL):  # the second is Windows' broken pipe
+            raise
         with open(os.devnull, "w") as nowhere:
             os.dup2(nowhere.fileno(), stream.fileno())
 

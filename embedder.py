@@ -155,7 +155,8 @@ class Embedder:
 
     def save(self, path: str | os.PathLike) -> None:
         """Write the model, its ids and what its columns are. `train.py --model` opens it too."""
-        self._fitted().save(path)
+        model = self._fitted()
+        model.save(path, model.metadata_)
 
     @classmethod
     def load(cls, path: str | os.PathLike, device: Any = None) -> "Embedder":

@@ -18,27 +18,35 @@ else:
 
 FEW = 20  # distinct values: so few could be types or ratings
 MOST_COLUMNS = 20  # that are searched for the ends
+ZEROS = ["", "0", "0.0"]
 EDGE_ID = r"(edge|link|rel|relation(ship)?)id"
 
 
+def mostly_zero(column: Column) -> bool:
+    return 3 * sum(column.equals(zero).sum() for zero in ZEROS) > len(column.codes)
+
+
+def is_matrix(sheet: Sheet, top: list[str]) -> bool:
+    """Whether each node has a row of numbers. The `top` row and the first column may be names."""
+    names, *numbers = sheet.columns
+    if not all(headings.holds_numbers(column) or column.values == [""] for column in numbers):
+        return False
+    a_row_a_node = len(names.values) == len(sheet) or mostly_zero(names)
+    if len(top) > 3 and a_row_a_node and all(map(mostly_zero, numbers[:MOST_COLUMNS])):
+        return True
+    extra_rows = len(sheet) - len(numbers)  # 1 if there are names above, and none beside
+    if extra_rows not in (0, 1):
+        return False
+    size = min(len(numbers), headings.SAMPLE)
+    corner = np.array([column.cells(size + extra_rows)[extra_rows:] for column in numbers[:size]])
+    hollow = np.isin(corner.diagonal(), ZEROS).all()
+    symmetric = size > 2 and (corner == corner.T).all()
+    return bool(hollow or symmetric or set(top[1:]) == set(names.values))
+
+
 def require_no_matrix(sheet: Sheet) -> None:
-    """Refuse a row of numbers for each node. Its first row and column may be names."""
     top = sheet.first.cells if sheet.first else sheet.headings
-    if len(top) < 3 or len(sheet) < 2 or headings.named_ends(top):
-        return
-    if not all(headings.holds_numbers(c) or c.values == [""] for c in sheet.columns[1:]):
-        return
-    corner = [column.cells(headings.SAMPLE) for column in sheet.columns[1 : headings.SAMPLE + 1]]
-    block = np.array(corner).T  # (rows, columns), without the first of either
-    blank = np.isin(block, ["", "0", "0.0"])
-    if len(sheet) == len(top):  # names above the columns, and none beside the rows
-        block = block[1:]
-    square = len(sheet) in (len(top) - 1, len(top)) and len(block) == block.shape[1]
-    named = square and set(top[1:]) == set(sheet.columns[0].values)
-    hollow = square and np.isin(block.diagonal(), ["", "0", "0.0"]).all()
-    symmetric = square and len(block) > 2 and (block == block.T).all()
-    mostly_blank = len(top) > 3 and min(blank.mean(), blank[:, 0].mean()) > 1 / 3
-    if named or hollow or symmetric or mostly_blank:
+    if len(top) > 2 and len(sheet) > 1 and not headings.named_ends(top) and is_matrix(sheet, top):
         raise ValueError(
             f"{sheet.name} looks like an adjacency matrix: list one edge a row, or save it as "
             ".mtx. If it is an edge list, pass --source and --target"
@@ -101,10 +109,11 @@ def guess(sheet: Sheet, weight: int | None) -> list[int]:
         if headings.name_two_kinds(names[pair[0]], names[pair[1]]):
             return list(pair)
 
-    dates = any(holds_dates(sheet.columns[i]) for i in first_two)
-    types = any(few_repeated_words(sheet.columns[i], sheet) for i in first_two)
+    # A few hubs look like types, unless the headings are a pair or nothing else could be an end.
+    first, second = (headings.words(names[i]) for i in first_two)
+    paired = sheet.has_headings and first & second or usable == first_two
     could_be_edge_id = headings.matching(headings.ID, names[:1])
-    if dates or could_be_edge_id or types and usable != first_two:
+    if could_be_edge_id or not set(first_two) <= set(usable if paired else varied):
         example = listing(sheet.row(0) if len(sheet) else names, 8)
         doubt = f"cannot tell which columns of {sheet.name} are an edge's ends"
         raise ValueError(f"{doubt}, in a row such as {example}: pass --source and --target")

@@ -78,42 +78,52 @@ def spellings(columns: Sequence[Column]) -> list[list[str]]:
     return plain
 
 
+def merge_by_appearance(node: np.ndarray, reading: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each node's first entry, in the order of `reading`; and each entry's place among those."""
+    first_seen = np.full(len(node), len(reading))
+    np.minimum.at(first_seen, reading, np.arange(len(reading)))
+    by_appearance = np.argsort(first_seen)
+    _, earliest = np.unique(node[by_appearance], return_index=True)
+    firsts = by_appearance[np.sort(earliest)]
+    place_of_node = np.empty(len(node), np.int32)
+    place_of_node[node[firsts]] = np.arange(len(firsts))
+    return firsts, place_of_node[node]
+
+
+def kinds_by_end(nodes: int, sources: np.ndarray, targets: np.ndarray) -> np.ndarray | None:
+    """(n,) 0 for a source and 1 for a target, or None if a node is both."""
+    kinds = np.full(nodes, NO_KIND)
+    kinds[sources] = 0
+    if (kinds[targets] == 0).any():
+        return None
+    kinds[targets] = 1
+    return kinds
+
+
 def number_ends(
     ends: Sequence[Column], listed: Column | None, kind_names: list[str], apart: bool
 ) -> tuple[Nodes, np.ndarray]:
     """The `listed` nodes and then the others, as they appear; and (2, E) positions among them."""
     columns = [*ends] if listed is None or apart else [*ends, listed]
-    column_keys = [keys_of(column.values) for column in columns]
-    # The columns' distinct ids are laid end to end, and `node` says which node each of them is.
-    keys = [key for part in column_keys for key in part]
+    # The columns' distinct ids, laid end to end, are the entries. Several may be one node.
+    starts = np.cumsum([0, *(len(column.values) for column in columns)], dtype=np.int32)
+    keys = [key for column in columns for key in keys_of(column.values)]
     texts = [text for part in spellings(columns) for text in part]
     if apart:
-        sources = look_up(numbering(), column_keys[0])
-        node = np.concatenate([sources, len(sources) + look_up(numbering(), column_keys[1])])
+        source_nodes = look_up(numbering(), keys[: starts[1]])
+        target_nodes = look_up(numbering(), keys[starts[1] :]) + starts[1]
+        node = np.concatenate([source_nodes, target_nodes])
     else:
         node = look_up(numbering(), keys)
-    starts = np.cumsum([0, *map(len, column_keys)], dtype=np.int32)
+
     entries = [start + column.codes for start, column in zip(starts, columns, strict=False)]
-    in_reading_order = np.concatenate([*entries[2:], np.stack(entries[:2], axis=1).ravel()])
-
-    never = len(in_reading_order)
-    first_seen = np.full(len(keys), never)
-    np.minimum.at(first_seen, in_reading_order, np.arange(never))
-    by_appearance = np.argsort(first_seen)
-    firsts = by_appearance[np.sort(np.unique(node[by_appearance], return_index=True)[1])]
-    row = np.empty(len(keys), np.int32)
-    row[node[firsts]] = np.arange(len(firsts))
-    row = row[node]  # of each entry
-
-    source_rows, target_rows, _ = np.split(row, starts[1:3])
-    kinds = np.full(len(firsts), NO_KIND)
-    kinds[source_rows] = 0
-    two_kinds = len(target_rows) > 0 and not (kinds[target_rows] == 0).any()
-    kinds[target_rows] = 1
-    found = kinds if apart or two_kinds else None
+    pairs = np.stack(entries[:2], axis=1)  # (E, 2)
+    firsts, places = merge_by_appearance(node, np.concatenate([*entries[2:], pairs.ravel()]))
+    sources, targets, _ = np.split(places, starts[1:3])
+    kinds = kinds_by_end(len(firsts), sources, targets) if apart or len(pairs) else None
     node_keys = pick(keys, firsts)
     node_texts = list(node_keys) if texts == keys else pick(texts, firsts)
-    return Nodes(node_keys, node_texts, found, kind_names, apart), row[np.stack(entries[:2])]
+    return Nodes(node_keys, node_texts, kinds, kind_names, apart), places[pairs].T
 
 
 def kinds_named(heading: str, nodes: Nodes) -> list[int]:

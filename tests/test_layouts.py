@@ -85,11 +85,17 @@ def test_the_ends(read, edges):
         ("1 2 2 / 2 3 3 / 3 1 1 / 3 4 4", "1-2 1-3 2-3 3-4"),
         ("1 101 2 / 2 101 1 / 2 102 2 / 1 102 1 / 3 102 3", "1-101 1-102 101-2 102-3 2-102"),
         ("user,item,stars / 1,101,2 / 2,101,1", "1-101 101-2"),
+        ("0 1 0 0 / 1 2 0 1 / 2 0 1 1 / 3 1 0 0 / 4 2 0 0 / 3 2 0 0", "0-1 0-2 1-2 1-3 2-3 2-4"),
         ("mail,one,two / 1,7,8 / 2,8,9 / 3,9,7 / 4,7,8", "7-8 7-9 8-9"),
     ],
 )
 def test_numbers_that_meet_by_chance_are_no_ends(read, edges, expected):
     assert links(read(edges)) == expected
+
+
+def test_a_hub_is_an_end(read):
+    assert links(read("protein1,protein2,combined / a,b,1 / a,c,5")) == "a-b a-c"
+    assert links(read("who,whom,year / a,b,2001 / a,c,2005")) == "a-b a-c"
 
 
 def test_one_flag_settles_one_end(read):
@@ -103,6 +109,7 @@ def test_one_flag_settles_one_end(read):
     [
         ("date,who,what / 2020-05-01,a,x / 2020-05-02,b,y", "2020-05-01, a, x: pass --source and"),
         ("date,who / 2020-05-01,a / 2020-05-02,b", "2020-05-01, a: pass --source and --target"),
+        ("time,i,j / 20,1,2 / 40,3,4", "20, 1, 2: pass --source and --target"),
         ("a likes w / b likes x / c likes y", "a, likes, w: pass --source and --target"),
         ("date,one,two / 2020-05-01,a,b / 2020-05-02,b,c / 2020-05-03,c,", "line 4: .* two ids"),
         ("left,right / a,b / c,d", r"--no-edges-header \(it has left, right\)"),
