@@ -114,6 +114,14 @@ def generate(
     return Graph("generated", x, adjacency, labels)
 
 
+def demo() -> Graph:
+    """Generated so that both are needed: edges tell 3 communities, and features 2 types in each."""
+    communities = generate(degree=10, homophily=0.85, n_classes=3)
+    types = generate(features=64, signal=0.35, n_classes=2, seed=1)
+    labels = 2 * communities.require_labels() + types.require_labels()
+    return Graph("demo", types.x, communities.adjacency, labels)
+
+
 def read_npz(path: Path) -> Graph:
     """CSR parts (adj_*, attr_*, labels), or edges, node_features and node_labels."""
     with np.load(path) as arrays:
@@ -338,9 +346,7 @@ def default_data_dir() -> Path:
 def load(name: str, data_dir: str | Path | None = None) -> Graph:
     """`demo`, a name in DATASETS (downloaded once into `data_dir`), or the path of an .npz file."""
     if name.lower() == "demo":
-        graph = generate()
-        graph.name = "demo"
-        return graph
+        return demo()
     if name.lower().endswith(".npz"):
         read: Callable[..., Graph] = read_npz
         paths = [Path(name)]

@@ -8,7 +8,7 @@ import contextlib
 import io
 import json
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -66,6 +66,11 @@ def roc_auc(probe: LogisticRegression, z: Matrix, labels: np.ndarray) -> float:
     return float(np.mean(areas))
 
 
+def judge(labels: np.ndarray) -> Callable[[LogisticRegression, Matrix, np.ndarray], float]:
+    """The main metric, as a function of a probe, some rows and their labels."""
+    return roc_auc if main_metric(labels) == "auc" else LogisticRegression.score
+
+
 @contextlib.contextmanager
 def quiet_solvers() -> Iterator[None]:
     # BLAS's threads and scikit-learn's own fight over the cores: one is three times as fast.
@@ -80,12 +85,11 @@ def fit_probe(
     """The logistic regression on unit rows whose C does best on validation nodes, and how well."""
     z_train = normalize(z[train])
     z_validation = normalize(z[validation])
-    judge = roc_auc if main_metric(labels) == "auc" else LogisticRegression.score
     fits = (delayed(LogisticRegression(C=c, max_iter=500).fit) for c in STRENGTHS)
     with quiet_solvers():
         threads = Parallel(torch.get_num_threads(), prefer="threads")
         probes = threads(fit(z_train, labels[train]) for fit in fits)
-        results = [judge(probe, z_validation, labels[validation]) for probe in probes]
+        results = [judge(labels)(probe, z_validation, labels[validation]) for probe in probes]
     return probes[np.argmax(results)], 100 * float(max(results))
 
 

@@ -12,7 +12,7 @@ from setuptools.command.build_py import build_py
 ROOT = Path(__file__).parent
 SCRIPTS = {
     "cells", "columns", "console", "data", "delimited", "embedder", "ends", "eval", "folders",
-    "formats", "headings", "ids", "sheets", "splitting", "tables", "train",
+    "formats", "headings", "ids", "scorecard", "sheets", "splitting", "tables", "train",
 }  # fmt: skip
 FILES = ["pandas>=2", "pyarrow", "openpyxl", "networkx"]
 

@@ -37,20 +37,7 @@ else:
     from .embedder import METHODS, OPTIONS, Embedder
     from .sheets import Options, printable
 
-# Overrides of `auto`, chosen on the public split's validation nodes by experiments/tune.py.
-TUNED: dict[tuple[str, str], dict[str, Any]] = {
-    ("ampgcl", "cora"): dict(
-        k=30, tau=0.25, gcn_pace=0.02, neighbour_weight=0.0, smoothing=6, own_weight=0.6,
-        size_weight=0.0, steps=40,
-    ),
-    ("ampgcl", "citeseer"): dict(
-        k=30, noise=0.7, tau=0.7, gcn_pace=0.02, neighbour_weight=1.5, smoothing=3, own_weight=0.6,
-        size_weight=0.0, steps=40,
-    ),
-    ("mvugrl", "cora"): dict(lr=1e-3, smoothing=5, own_weight=0.6, steps=20),
-    ("mvugrl", "citeseer"): dict(noise=2.0, tau=0.2, smoothing=2, own_weight=0.15, steps=20),
-}  # fmt: skip
-HETEROPHILOUS = ("cornell", "texas", "wisconsin", "actor")  # `paper` looks further on these
+HETEROPHILOUS = ("cornell", "texas", "wisconsin", "actor")  # the paper's second group
 PRINTED_ACCURACY = {
     "cora": 84.54, "citeseer": 74.72, "pubmed": 83.37, "computers": 88.30, "cs": 93.82,
     "cornell": 83.91, "texas": 80.54, "wisconsin": 79.61, "actor": 32.10,
@@ -71,14 +58,9 @@ class Run(NamedTuple):
 
 def make_model(method: str, dataset: str, preset: str | None = None, **params: Any) -> Estimator:
     """The estimator that the command line uses on a named dataset."""
-    tuned = TUNED.get((method, dataset))
-    if preset == "tuned" and tuned is None:
-        names = ", ".join(name for owner, name in TUNED if owner == method)
-        raise ValueError(f"--preset tuned exists only for {names}; use --preset auto")
     if (method, preset) == ("ampgcl", "paper") and dataset in HETEROPHILOUS:
-        params = {"k": 30, "hops": 10} | params
-    chosen = tuned if tuned is not None and preset in (None, "tuned") else preset or "auto"
-    return METHODS[method](preset=chosen, **params)
+        params = ampgcl.HETEROPHILOUS | params
+    return METHODS[method](preset=preset or "auto", **params)
 
 
 def versions() -> dict[str, str]:
@@ -89,7 +71,8 @@ def versions() -> dict[str, str]:
 def add_settings(parser: Any, fields: Sequence[dataclasses.Field]) -> None:
     """A flag for each setting, made from its declaration."""
     for field in fields:
-        flag, kind = "--" + field.name.replace("_", "-"), type(field.default)
+        flag = "--" + field.name.replace("_", "-")
+        kind = type(field.default)
         choices = field.metadata["among"] or None
         form = SWITCH if kind is bool else dict(type=kind, choices=choices)
         parser.add_argument(flag, help=f"{field.metadata['help']} [{field.default}]", **form)
@@ -125,7 +108,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     method = METHODS[parser.parse_known_args(argv)[0].method]
     add("-h", "--help", action="help", help="show this message")
     add("graph", nargs="?", help=f"an .npz file, demo (the default), {', '.join(data.DATASETS)}")
-    add("--preset", choices=("auto", "paper", "tuned"), help="default: tuned if any, else auto")
+    add("--preset", choices=("auto", "paper"), help="default: auto")
     add("--ablation", choices=method.ABLATIONS, help="leave out a part of the method")
     add("--runs", type=int, default=1, help="run i uses seed and split SEED + i (default: 1)")
     add("--seed", type=int, default=0, help="default: 0")
@@ -229,7 +212,7 @@ def describe_run(graph: data.Graph, run: Run) -> dict[str, Any]:
         "graph": graph.name,
         "nodes": len(run.z),
         "method": type(model).__name__,
-        "preset": model.preset if isinstance(model.preset, str) else "tuned",
+        "preset": model.preset if isinstance(model.preset, str) else "auto",
         "ablation": model.ablation,
         "seed": model.seed,
         "settings": vars(model.settings_),

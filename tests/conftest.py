@@ -1,4 +1,7 @@
+import importlib.util
 import os
+import sys
+import types
 from pathlib import Path
 
 import pytest
@@ -7,6 +10,11 @@ import data
 import train
 from ampgcl import AMPGCL
 from mvugrl import MVUGRL
+
+if importlib.util.find_spec("ampgcl_tools") is None:  # a clone that is not installed
+    package = types.ModuleType("ampgcl_tools")
+    package.__path__ = [str(Path(__file__).parent.parent)]
+    sys.modules["ampgcl_tools"] = package
 
 
 @pytest.fixture(scope="session")

@@ -78,7 +78,7 @@ def test_presets_by_dataset():
     paper = train.make_model("ampgcl", "texas", "paper", k=5).resolve_settings()
     assert (paper.k, paper.hops) == (5, 10)
     assert train.make_model("ampgcl", "cora", "paper").resolve_settings().hops == 6
-    assert train.make_model("ampgcl", "cora").preset == train.TUNED["ampgcl", "cora"]
+    assert train.make_model("ampgcl", "cora").preset == "auto"
     assert (
         train.make_model("ampgcl", "cora", "auto").preset
         == train.make_model("ampgcl", "cs").preset
@@ -91,7 +91,7 @@ def test_presets_by_dataset():
     [
         (["coraa"], "'coraa' is not an .npz file or one of demo, cora"),
         (["absent.npz"], "absent.npz"),
-        (["--preset", "tuned"], "exists only for cora"),
+        (["--preset", "tuned"], "invalid choice"),
         (["--k", 0], "k must be"),
         (["--stepz", 3], "--stepz"),
         (["--runs", 0], "--runs must be at least 1"),

@@ -1,0 +1,87 @@
+"""Four uses of one embedding: many labels, five labels a class, clusters and hidden links."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.cluster import KMeans
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import normalized_mutual_info_score
+from sklearn.preprocessing import normalize
+
+from ampgcl import Matrix, without_edges
+
+if TYPE_CHECKING or not __package__:
+    import data
+    import eval as evaluation
+else:
+    from . import data
+    from . import eval as evaluation
+
+USES = ("many", "five", "nmi", "hits")
+FEW_LABELS = 5  # a class
+DRAWS = 20  # of those labels
+NEAREST = 20  # a hidden edge is a hit if its far end is among this many unlinked nodes
+MOST_QUERIES = 4000  # hidden edges that are looked for
+
+
+def hide_edges(adjacency: sp.csr_array, seed: int) -> tuple[sp.csr_array, np.ndarray]:
+    """The graph without a tenth of its edges, and the (2, E) ends of those."""
+    ends = np.stack(sp.triu(adjacency).nonzero())
+    order = np.random.default_rng(seed).permutation(ends.shape[1])
+    hidden = ends[:, order[: len(order) // 10]]
+    return without_edges(adjacency, hidden), hidden
+
+
+def many(z: Matrix, labels: np.ndarray, split: data.Split) -> float:
+    """The protocol's probe, on the split's test nodes."""
+    probe, _ = evaluation.fit_probe(z, labels, split.train, split.validation)
+    return 100 * evaluation.judge(labels)(probe, normalize(z[split.test]), labels[split.test])
+
+
+def five(z: np.ndarray, labels: np.ndarray, split: data.Split) -> float:
+    """A logistic regression on a few training nodes of each class, over many draws of those."""
+    rng = np.random.default_rng(0)
+    pools = [split.train[labels[split.train] == c] for c in data.classes(labels[split.train])]
+    judge = evaluation.judge(labels)
+    scores = []
+    for _ in range(DRAWS):
+        known = np.concatenate([rng.permutation(pool)[:FEW_LABELS] for pool in pools])
+        probe = LogisticRegression().fit(z[known], labels[known])
+        scores.append(judge(probe, z[split.test], labels[split.test]))
+    return 100 * float(np.mean(scores))
+
+
+def nmi(z: np.ndarray, labels: np.ndarray) -> float:
+    clusters = KMeans(len(np.unique(labels)), n_init=3, random_state=0).fit_predict(z)
+    return 100 * float(normalized_mutual_info_score(labels, clusters))
+
+
+def hits(z: np.ndarray, seen: sp.csr_array, hidden: np.ndarray) -> float:
+    """The share of hidden edges whose far end is among the nearest unlinked nodes. Ties miss."""
+    some = hidden[:, : MOST_QUERIES // 2]
+    queries = np.hstack([some, some[::-1]])
+    found = []
+    for start in range(0, queries.shape[1], 256):
+        near, far = queries[:, start : start + 256]
+        rows = np.arange(len(near))
+        cosines = z[near] @ z.T
+        cosines[seen[near].nonzero()] = -np.inf
+        cosines[rows, near] = -np.inf
+        rank = (cosines >= cosines[rows, far][:, None]).sum(axis=1)
+        found.extend(rank <= NEAREST)
+    return 100 * float(np.mean(found))
+
+
+def score(
+    z: np.ndarray, labels: np.ndarray, split: data.Split, seen: sp.csr_array, hidden: np.ndarray
+) -> evaluation.Scores:
+    """Percentages for embeddings that were made from `seen`, as `hide_edges` gave it."""
+    z = normalize(z)
+    with evaluation.quiet_solvers():
+        return {
+            "many": many(z, labels, split),
+            "five": five(z, labels, split),
+            "nmi": nmi(z[split.test], labels[split.test]),
+            "hits": hits(z, seen, hidden),
+        }
