@@ -84,10 +84,11 @@ class PaperSettings:
     gcn_pace: float = setting(0.5, "learning rate of the GCN's first weight, relative to lr")
     layer_pace: float = setting(0.01, "learning rate of its later weights, relative to lr")
     attention_pace: float = setting(0.3, "learning rate of all but the input and GCN weights")
-    weight_decay: float = setting(3e-3, "Adam's weight decay on the encoders' input weights")
+    weight_decay: float = setting(5e-3, "Adam's weight decay on the encoders' input weights")
     steps: int = setting(100, "training steps; 0 gives the untrained model")
     epochs: int = setting(0, "passes over all nodes; above 0, they take the place of steps")
-    z3_weight: float = setting(1.0, "weight of Z3 in the sum that is the paper's result")
+    z1_weight: float = setting(1.0, "weight of Z1 in the result, relative to Z4")
+    z3_weight: float = setting(1.0, "weight of Z3 in the paper's result, a sum with Z1 and Z4")
 
 
 # The paper's k and h for heterophilous graphs, and our choices for them.
@@ -102,7 +103,8 @@ HETEROPHILOUS = dict(
     gcn_pace=1.0,
     layer_pace=1.0,
     weight_decay=0.3,
-    steps=40,
+    steps=30,
+    z1_weight=0.6,
     z3_weight=0.0,
 )
 
@@ -383,8 +385,9 @@ class PaperNetwork(nn.Module):
 
     def result(self, views: Any, nodes: Tensor) -> Tensor:
         """(B, d). The paper does not say which embedding it scores."""
-        z1, _, z3, z4 = self(views, nodes)
-        return F.normalize(z1) + F.normalize(z4) + self.settings.z3_weight * F.normalize(z3)
+        s = self.settings
+        z1, _, z3, z4 = map(F.normalize, self(views, nodes))
+        return s.z1_weight * z1 + s.z3_weight * z3 + z4
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """What Adam needs to know of each parameter."""
@@ -521,7 +524,6 @@ class Settings(SharedSettings, PaperSettings):
     neighbour_weight: float = setting(1.0, "weight of a neighbour as a further positive")
     concatenate: bool = setting(True, "put Z1 beside Z4, instead of the paper's sum")
     smoothing: int = setting(2, "propagations of Z4 in the result; Z1 gets half as many")
-    z1_weight: float = setting(1.0, "weight of Z1 beside Z4")
     own_weight: float = setting(0.4, "weight of the node's own encoded features in the result")
     knn_weight: float = setting(0.4, "weight of its kNN neighbours among those")
 
@@ -549,7 +551,6 @@ NO_DEPARTURES = dict(
     neighbour_weight=0.0,
     concatenate=False,
     smoothing=0,
-    z1_weight=1.0,
     own_weight=0.0,
 )
 PAPER = dataclasses.asdict(PaperSettings()) | NO_DEPARTURES
@@ -757,8 +758,10 @@ def principal_components(x: Matrix, rank: int, frozen: Frozen, name: str = "feat
 # What the edges say by themselves: the leading eigenvectors of the graph, which mark communities.
 
 STRUCTURE_ROUNDS = 3  # of subspace iteration, each of three products
-STRUCTURE_SMOOTHING = (6, 6, 1)
-STRUCTURE_RP = 0
+FULL_RANK = 256
+LEAST_RANK = 64
+NODES_PER_COLUMN = 150  # beside useful features; more columns would only give a probe noise
+SMOOTHING_ALONE = 6  # propagations, which bring out the broad communities
 DEGREE_RAISE = 0.7  # times the mean degree
 DEGREE_WEIGHT = 0.15  # of the degree, beside a unit row of eigenvectors
 HELD_OUT = 500  # edges, at most, that test the structure
@@ -802,7 +805,7 @@ def tested_eigenvectors(adjacency: sp.csr_array, rank: int) -> tuple[Tensor, flo
     rest = without_edges(adjacency, ends)
     a = SparseMatrix(gcn_normalize(rest))
     table = eigenvectors(a, to_tensor(rest.sum(axis=1) + 1), rank)
-    z = Frozen().smooth("test", a, table[:, :64], 2)
+    z = Frozen().smooth("test", a, table[:, :LEAST_RANK], 2)
     cosines = F.cosine_similarity(z[ends[0]], z[ends[1]])
     return table, cosines.sum().item() / max(len(cosines), 1)
 
@@ -815,17 +818,16 @@ def follows_edges(x: Matrix, adjacency: sp.csr_array) -> bool:
     return bool(abs(products.sum()) > 4 * np.linalg.norm(products))  # standard deviations
 
 
-def learn_structure(
-    x: Matrix | None, adjacency: sp.csr_array, width: int, frozen: Frozen
-) -> None:
-    """Freeze the structure. It is richer where the features say nothing of the edges."""
+def learn_structure(x: Matrix | None, adjacency: sp.csr_array, width: int, frozen: Frozen) -> None:
+    """Freeze the structure. It is wider and smoother where no features do that for it."""
     nodes = adjacency.shape[0]
-    rank = 256
-    smoothing = STRUCTURE_SMOOTHING[0 if x is None else 1]
+    rank = FULL_RANK if x is None else max(LEAST_RANK, FULL_RANK - x.shape[1])
+    smoothing = SMOOTHING_ALONE
     if x is not None and (sp.issparse(x) or follows_edges(x[:, :COMPARED], adjacency)):
-        rank = int(np.clip(nodes / 150, 64, max(64, rank - x.shape[1])))
-        smoothing = STRUCTURE_SMOOTHING[2]
-    table, locality = tested_eigenvectors(adjacency, min(rank, max(16, nodes // 4), width or rank))
+        rank = int(np.clip(nodes / NODES_PER_COLUMN, LEAST_RANK, rank))
+        smoothing = 1
+    rank = min(rank, max(16, nodes // 4), width or rank)
+    table, locality = tested_eigenvectors(adjacency, rank)
     frozen["structure table"] = table.half()  # which keeps a saved model small
     frozen["structure smoothing"] = torch.tensor(smoothing)
     frozen["locality"] = torch.tensor(locality)
@@ -833,10 +835,9 @@ def learn_structure(
 
 
 def structure_features(adjacency: sp.csr_array, frozen: Frozen) -> Tensor:
-    """(n, 1 + rank) each node's degree and place. A new node takes its place from its neighbours."""
+    """(n, 1 + rank) each node's degree and place. A new node's place comes from its neighbours."""
     nodes = adjacency.shape[0]
-    z = frozen["structure table"][:nodes].float()
-    z = frozen.normalise_("structure", z * (torch.arange(z.shape[1])+5.)**STRUCTURE_RP)
+    z = frozen.normalise_("structure", frozen["structure table"][:nodes].float())
     z = F.pad(z, (0, 0, 0, nodes - len(z)))
     a = SparseMatrix(gcn_normalize(adjacency))
     z = frozen.smooth("structure", a, z, int(frozen["structure smoothing"]))
@@ -1119,7 +1120,10 @@ class Network(PaperNetwork):
         as_published = not s.precompute and s.gcn_depth > 0
         kinds: dict[str, dict[str, Any]] = {
             "topology": {"transformer": HTransformer, "gcn": TopologyGCN},
-            "feature": {"transformer": FeatureTransformer, "gcn": GCN if as_published else StoredGCN},
+            "feature": {
+                "transformer": FeatureTransformer,
+                "gcn": GCN if as_published else StoredGCN,
+            },
         }
         chosen = {"topology": s.topology_encoder, "feature": s.feature_encoder}
         encoders = {}
@@ -1304,37 +1308,80 @@ def measure(inputs: Inputs, graph: Measures) -> Measures:
     )
 
 
-class K:
-    BASE=.4; LIFT=4.; FEW=4.; LOC=(.3,.4); TP=2; RP=1.5; OS=1; GATE=.15; TAU=(.3,.9); Z1=.6; COMP=12; STEPS=(60,30); OWN=(1.6,.32); KNN=(.25,1.); PACE=(.3,.06); SIZE=(.3,.03); REACH=4.; K=10; DAMP=.7
+SMALL_GRAPH = 1000  # nodes at which an agreement counts for half, as a small graph proves little
+FULL_AGREEMENT = 0.4  # from here on, neighbours are wholly trusted
+REACH = 300  # nodes that a wholly trusted Z4 should draw on
+FEW_FEATURES = 4  # a variety below which features would drown the structure in a few directions
+
+# These move geometrically from the first value, at no trust, to the second, at full trust.
+BY_TRUST = dict(
+    own_weight=(1.6, 0.32),
+    z1_weight=(1.0, 0.45),
+    knn_weight=(0.3, 1.2),
+    size_weight=(0.4, 0.03),
+    gcn_pace=(0.3, 0.06),
+    neighbour_weight=(0.5, 2.5),
+    noise=(1.0, 0.7),
+    steps=(60, 30),
+)
+
+
+def ramp(value: float, low: float, high: float) -> float:
+    """0 up to `low`, 1 from `high`, and linear between."""
+    return min(1, max(0, (value - low) / (high - low)))
+
+
+def evidence_in(graph: Measures) -> float:
+    return graph.nodes / (graph.nodes + SMALL_GRAPH)
+
+
+def trust_in(graph: Measures) -> float:
+    """From 0 to 1: how surely neighbours are alike."""
+    return ramp(evidence_in(graph) * graph.agreement, 0, FULL_AGREEMENT)
+
+
+def weigh_structure(graph: Measures) -> float:
+    """More where it predicts edges, and far more where the features are few and do not."""
+    doubt = 1 - trust_in(graph)
+    real = ramp(graph.locality, 0, 0.15)  # a random graph's is 0
+    tight = ramp(graph.locality, 0.35, 0.7)
+    for_communities = max(0.05 * real, 0.4 * tight * 4 ** (tight * doubt))
+    for_few_features = doubt * max(real, 1e-3) * (FEW_FEATURES / max(graph.variety, 0.01)) ** 3
+    return min(10, for_communities + for_few_features) if graph.columns else 0.0
+
 
 def choose_settings(graph: Measures) -> dict[str, Any]:
-    evidence = graph.nodes / (graph.nodes + 1000)
-    trust = float(np.clip(evidence * graph.agreement / 0.4, 0, 1))
-    def between(a): return a[0] * (a[1]/a[0])**trust
-    reach = min(K.REACH, math.log(300) / math.log(2 + graph.degree))
-    components = int(np.clip(graph.nodes // K.COMP, 96, 382))
-    own_weight = between(K.OWN) / evidence**0.5
-    knn_weight = K.KNN[0] + (K.KNN[1]-K.KNN[0]) * trust
-    gcn_pace = between(K.PACE) * evidence
-    if not graph.counts:
-        own_weight, knn_weight, gcn_pace = own_weight * max(1, 3 - 10 * trust), 0.0, 0.02
-    damping = min(1, K.DAMP / max(graph.agreement, 0.01) ** 0.5 / own_weight)
-    total = 1 + int((reach + K.RP) * trust)
-    q = float(np.clip((graph.locality - K.LOC[0]) / K.LOC[1], 0, 1))
-    gate = float(np.clip(graph.locality / K.GATE, 0, 1))
-    rho = K.BASE * q * K.LIFT ** (q * (1 - trust)) + (1 - trust) * (gate * K.FEW**3 + 0.01) / (graph.variety**3 + 1e-3)
-    return dict(
-        structure_weight=round(min(rho, 10), 2) if graph.columns else 0.0,
-        gcn_depth=min(2, total), smoothing=max(0, total - 2), k=K.K,
-        own_weight=round(own_weight * damping, 2),
-        z1_weight=round(damping * K.Z1, 2),
-        knn_weight=round(knn_weight, 2),
-        gcn_pace=round(gcn_pace, 3),
-        size_weight=round(between(K.SIZE) * evidence, 2),
-        tau=round(K.TAU[0] * (K.TAU[1]/K.TAU[0])**(trust**K.TP), 2),
+    """`auto`: the more surely that neighbours are alike, the more the result rests on them."""
+    evidence = evidence_in(graph)
+    trust = trust_in(graph)
+    chosen = {name: low * (high / low) ** trust for name, (low, high) in BY_TRUST.items()}
+    chosen["tau"] = 0.3 * 3 ** (trust**2)  # a high one forgets detail, so it rises late
+    chosen["structure_weight"] = weigh_structure(graph)
+
+    chosen["own_weight"] /= evidence**0.5
+    chosen["gcn_pace"] *= evidence
+    chosen["size_weight"] *= evidence
+    if not graph.counts:  # measurements are noisy: neighbours that are not alike only blur them
+        chosen["own_weight"] *= 3 - 2 * ramp(trust, 0, 0.2)
+        chosen["knn_weight"] = 0.0
+        chosen["gcn_pace"] = 0.02
+    # However small the graph, neighbours that clearly agree must not be outweighed.
+    heaviest = 0.7 / max(graph.agreement, 0.01) ** 0.5
+    damping = min(1, heaviest / chosen["own_weight"])
+    chosen["own_weight"] *= damping
+    chosen["z1_weight"] *= damping
+
+    reach = min(4, math.log(REACH) / math.log(2 + graph.degree))
+    hops = 1 + int(trust * (reach + 1.5))  # of Z4: in the GCN, and then in smoothing
+    components = int(np.clip(graph.nodes / 12, 96, 382))  # with the two sizes, 384 at most
+    columns = min(graph.columns or 1 + FULL_RANK, components) + 2
+    return {name: round(value, 3) for name, value in chosen.items()} | dict(
+        steps=int(np.clip(graph.nodes / 60, 10, round(chosen["steps"]))),
+        gcn_depth=min(2, hops),
+        smoothing=max(0, hops - 2),
+        k=int(np.clip(min(graph.nodes / 90, 120 / max(graph.degree, 1)), 10, 30)),
         components=components,
-        dim=max(64, 32 * math.ceil((min(graph.columns or 257, components) + 2) / 32)),
-        steps=int(np.clip(graph.nodes / 60, 10, between(K.STEPS))),
+        dim=max(64, 32 * math.ceil(columns / 32)),
     )
 
 

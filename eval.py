@@ -8,7 +8,7 @@ import contextlib
 import io
 import json
 import warnings
-from collections.abc import Callable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 

@@ -44,6 +44,7 @@ class Settings(ampgcl.SharedSettings):
     alpha: float = setting(1.0, "weight of the intra-graph loss L_v (Eq. 16)")
     beta: float = setting(10.0, "weight of the augmentation loss L_A (Eq. 17)")
     smoothing: int = setting(0, "propagations of the topology half of the result")
+    knn_weight: float = setting(0.0, "weight of Z_f added to the topology half before those")
     own_weight: float = setting(1.0, "weight of the feature half of the result")
 
 
@@ -59,10 +60,19 @@ ABLATIONS: dict[str, dict[str, Any]] = {  # Section 3.2
 
 
 def choose_settings(graph: Measures) -> dict[str, Any]:
-    """AMPGCL's rule for the settings that the two methods share, with gentler training."""
+    """AMPGCL's rule for the inputs and the result, with training of its own."""
+    trust = ampgcl.trust_in(graph)
     chosen = ampgcl.choose_settings(graph)
-    chosen |= {"gcn_pace": 0.01, "steps": min(40, chosen["steps"])}
-    return {name: value for name, value in chosen.items() if name in Settings.__dataclass_fields__}
+    chosen = {name: chosen[name] for name in chosen if name in Settings.__dataclass_fields__}
+    return chosen | dict(
+        smoothing=round(1.5 * chosen["smoothing"]),
+        knn_weight=round(0.5 * trust * chosen["knn_weight"], 3),
+        gcn_pace=round(0.01 * 10**trust, 3) if graph.counts else 0.01,
+        steps=min(30, chosen["steps"]),
+        tau=0.4,
+        noise=0.5,
+        alpha=0.1,
+    )
 
 
 def padded(knn: sp.csr_array, k: int) -> tuple[Tensor, Tensor]:
@@ -288,7 +298,7 @@ class Network(nn.Module):
             return torch.stack([z_t + masked_t, z_f + masked_f], dim=1) / 2
 
         z_t, z_f = views.in_chunks(means).unbind(1)
-        z_t = views.frozen.normalise_("topology", z_t)
+        z_t = views.frozen.normalise_("topology", z_t + s.knn_weight * z_f)
         z_t = views.frozen.smooth("topology", views.a, z_t, s.smoothing)
         z_f = views.frozen.normalise_("feature", z_f)
         return [z_t, s.own_weight * z_f]

@@ -44,11 +44,12 @@ def five(z: np.ndarray, labels: np.ndarray, split: data.Split) -> float:
     rng = np.random.default_rng(0)
     pools = [split.train[labels[split.train] == c] for c in data.classes(labels[split.train])]
     judge = evaluation.judge(labels)
+    z_test = normalize(z[split.test])
     scores = []
     for _ in range(DRAWS):
         known = np.concatenate([rng.permutation(pool)[:FEW_LABELS] for pool in pools])
-        probe = LogisticRegression().fit(z[known], labels[known])
-        scores.append(judge(probe, z[split.test], labels[split.test]))
+        probe = LogisticRegression().fit(normalize(z[known]), labels[known])
+        scores.append(judge(probe, z_test, labels[split.test]))
     return 100 * float(np.mean(scores))
 
 

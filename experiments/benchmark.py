@@ -25,8 +25,8 @@ import torch
 import ampgcl
 import eval as evaluation
 import train
-from experiments import report, store
-from experiments.jobs import Job, Record
+from experiments import report, source, store
+from experiments.jobs import Record
 from experiments.measure import Case, Clock, gigabytes
 from experiments.peer_settings import PEERS
 from experiments.report import Paragraphs, table
@@ -64,14 +64,14 @@ class Bench:
         self.path = folder / f"benchmark-{self.device.split(':')[0]}.json"
         self.records, self.measuring = store.read_json(self.path), False
 
-    def cached(self, key: str, recipe: str, take: Callable[[], Record]) -> Record:
-        if self.records.get(key, {}).get("recipe") == recipe:
+    def cached(self, key: str, take: Callable[[], Record]) -> Record:
+        if self.records.get(key, {}).get("code") == source.CODE:
             return self.records[key]
         if not self.measuring:
             return {}
         print(f"measuring {key}", file=sys.stderr, flush=True)
         try:
-            self.records[key] = take() | {"recipe": recipe}
+            self.records[key] = take() | {"code": source.CODE}
         except subprocess.CalledProcessError as error:
             print(f"  not measured: {error.stderr.strip().splitlines()[-1:]}", file=sys.stderr)
             return {}
@@ -87,7 +87,7 @@ class Bench:
             done = subprocess.run(command, capture_output=True, text=True, check=True)
             return json.loads(done.stdout)
 
-        return self.cached(case.key, case.job.recipe(), take)
+        return self.cached(case.key, take)
 
     def command(self, name: str) -> Record:
         """train.py from start to exit."""
@@ -98,7 +98,7 @@ class Bench:
                 flags = ["--out", f"{scratch}/run", "--data-dir", self.data_dir]
                 return whole_process("train.py", *graph, *flags, "--device", self.device)
 
-        return self.cached(f"train.py {name}", Job(name, "ampgcl", 0).recipe(), take)
+        return self.cached(f"train.py {name}", take)
 
     def machine(self) -> Record:
         def take() -> Record:
@@ -107,9 +107,10 @@ class Bench:
                 with clock.stage(str(attempt)):
                     a @ a
             gflops = round(2 * 2048**3 / min(clock.values()) / 1e9)
-            return {"name": processor(self.device), "gflops": gflops, "versions": train.versions()}
+            machine = {"name": processor(self.device), "gflops": gflops}
+            return machine | {"versions": train.versions(), "commit": source.commit()}
 
-        return self.cached("machine", "", take)
+        return self.cached("machine", take)
 
 
 def processor(device: str) -> str:
@@ -229,7 +230,7 @@ def stages(bench: Bench) -> Paragraphs:
 
     commands = ("--help", "demo", "texas", "cora", "computers", "cs", "--edges")
     runs = {f"`{name}`": bench.command(name) for name in commands}
-    runs["only reading 10M edges between 1M ids"] = bench.cached("read edges", "", read_long_list)
+    runs["only reading 10M edges between 1M ids"] = bench.cached("read edges", read_long_list)
     yield """Through the command line, from start to exit. `--help` is the start-up. With labels,
         most of the time goes to scoring the result and the two controls. `--edges` is a list of
         200,000 edges between 20,000 nodes without features."""
@@ -260,8 +261,8 @@ def write(bench: Bench, args: argparse.Namespace) -> Paragraphs:
     yield "# Speed and memory"
     yield f"""Written by `python -m experiments.benchmark --device {args.device}`, on
         {machine["name"]} (matrix-product peak {machine["gflops"]} GFLOP/s), with torch
-        {machine["versions"]["torch"]}. Each figure is one run in a fresh process, after its
-        imports. Peak memory includes Python and torch."""
+        {machine["versions"]["torch"]}, at commit {machine["commit"]}. Each figure is one run in
+        a fresh process, after its imports. Peak memory includes Python and torch."""
     for name, section in SECTIONS.items():
         bench.measuring = name in args.only
         yield from section(bench)

@@ -2,11 +2,7 @@
 
 import dataclasses
 import functools
-import hashlib
-import itertools
-import json
 import logging
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +15,15 @@ from sklearn.preprocessing import normalize
 import ampgcl
 import data
 import eval as evaluation
+import scorecard
 import tables
 import train
+from experiments import source
 from experiments.peer_settings import PEERS, peer_settings
 
 CONTROLS = ("raw features", "2-hop features")
+RELEASED = "0.1.0"  # as a method: that version's default
+OF_THE_JOB = ("hide", "keep", "card", "columns")  # params that the estimator does not get
 REDUCERS = {
     "spectral": functools.partial(SpectralEmbedding, affinity="precomputed"),
     "svd": TruncatedSVD,
@@ -38,8 +38,11 @@ Record = dict[str, Any]
 class Job:
     """`run` is both the seed and the split.
 
-    `params` go to the estimator, except for `hide`, which keeps the test nodes out of training,
-    and `keep`, which adds a figure's data to the record: "losses", "roc" or "map".
+    `params` go to the estimator, except for these:
+    hide     keeps the test nodes out of training;
+    keep     adds a figure's data to the record: "losses", "roc" or "map";
+    card     hides a tenth of the edges, and measures the scorecard;
+    columns  replaces the features: "none", "random" or "constant".
     """
 
     graph: str
@@ -53,34 +56,8 @@ class Job:
         return " ".join([self.method, *params, f"run={self.run}"])
 
     def model(self) -> ampgcl.Estimator:
-        params = {
-            name: value for name, value in self.params.items() if name not in ("hide", "keep")
-        }
+        params = {name: self.params[name] for name in self.params if name not in OF_THE_JOB}
         return train.make_model(self.method, self.graph, seed=self.run, **params)
-
-    def recipe(self) -> str:
-        """Changes when a setting does, whether it comes from a default, a preset or `auto`."""
-        parts: list[Any] = [evaluation.STRENGTHS, ampgcl.__version__]
-        if self.method in PEERS:
-            parts.append(peer_settings(self.method, self.graph))
-        elif self.method in train.METHODS:
-            model = self.model()
-            parts += [vars(model.resolve_settings()), model.preset]
-            parts.append(model.ABLATIONS.get(model.ablation or ""))
-            parts.append(model.preset != "paper" and rule_digest(model.choose_settings))
-        return digest(parts)
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
-
-
-@functools.cache
-def rule_digest(choose_settings: Callable[[ampgcl.Measures], dict[str, Any]]) -> str:
-    """Of what `auto` chooses, over graphs of every size, degree, agreement and kind of feature."""
-    sizes, agreements = (50, 200, 700, 2500, 10**4, 10**6), (-0.5, 0.03, 0.1, 0.2, 0.35, 0.9)
-    graphs = itertools.product(sizes, sizes, (3, 10, 50), agreements, (False, True))
-    return digest([choose_settings(ampgcl.Measures(*graph)) for graph in graphs])
 
 
 @functools.lru_cache(2)
@@ -108,7 +85,10 @@ def embed(job: Job, graph: data.Graph, split: data.Split) -> tuple[Any, Record, 
 
         fit = peers.fit(job.method, graph, split, job.run)
         return fit.z, peer_settings(job.method, graph.name), {"total": fit.losses}
-    model, x, adjacency = job.model(), graph.x, graph.adjacency
+    released: Any = job.method == RELEASED and source.released()
+    model = released.AMPGCL(seed=job.run) if released else job.model()
+    x = graph.x
+    adjacency = graph.adjacency
     if job.params.get("hide") and x is not None:  # the test nodes arrive after training
         seen = np.setdiff1d(np.arange(x.shape[0]), split.test)
         z = model.fit(x[seen], adjacency[seen][:, seen]).transform(x, adjacency)
@@ -126,10 +106,41 @@ def mean_roc(z: np.ndarray, labels: np.ndarray, split: data.Split) -> list[float
     return np.mean(rates, axis=0).round(4).tolist()
 
 
+def useless_columns(kind: str, nodes: int, seed: int) -> np.ndarray | None:
+    rng = np.random.default_rng(seed)
+    age = rng.integers(18, 70, nodes)
+    gender = np.eye(2)[rng.integers(2, size=nodes)]
+    kinds = {"none": None, "random": np.c_[age, gender], "constant": np.ones((nodes, 1))}
+    return kinds[kind]
+
+
+def fill_scorecard(job: Job, graph: data.Graph, split: data.Split) -> Record:
+    labels = graph.require_labels()
+    if job.run >= TUNING_SEEDS:
+        split = split._replace(test=split.validation)
+    seen, hidden = scorecard.hide_edges(graph.adjacency, job.run)
+    graph = dataclasses.replace(graph, adjacency=seen)
+    if "columns" in job.params:
+        graph.x = useless_columns(job.params["columns"], len(labels), job.run)
+    z, _, _ = embed(job, graph, split)
+    if job.method in CONTROLS:
+        scores = {"many": scorecard.many(z, labels, split)}
+    elif "ablation" in job.params:  # which spares the slow probe
+        scores = {"five": scorecard.five(z, labels, split)}
+    else:
+        scores = scorecard.score(z, labels, split, seen, hidden)
+    if job.method == "ampgcl" and job.params == {"card": True}:
+        scores["many of 64"] = scorecard.many(z[:, :64], labels, split)
+    return {name: round(value, 3) for name, value in scores.items()}
+
+
 def execute(job: Job, data_dir: Path) -> Record:
     ampgcl.log.setLevel(logging.ERROR)
     graph = load(job.graph, data_dir)
-    labels, split = graph.require_labels(), graph.split(job.run)
+    labels = graph.require_labels()
+    split = graph.split(job.run)
+    if job.params.get("card"):
+        return fill_scorecard(job, graph, split)
     z, settings, losses = embed(job, graph, split)
     if job.run >= TUNING_SEEDS:
         validation = evaluation.fit_probe(z, labels, split.train, split.validation)[1]

@@ -8,7 +8,6 @@ import contextlib
 import dataclasses
 import json
 import logging
-import resource
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -56,7 +55,7 @@ def make_graph(name: str, data_dir: Path) -> data.Graph:
     if "d" in name:  # each random matching gives every node one edge
         rng = np.random.default_rng(0)
         matchings = [rng.permutation(nodes).reshape(2, -1) for _ in range(size)]
-        graph.adjacency = ampgcl.as_adjacency(np.hstack(matchings), nodes)
+        graph.adjacency = ampgcl.as_adjacency(np.hstack(matchings), nodes).sign()
     return graph
 
 
@@ -82,8 +81,16 @@ class Clock(collections.defaultdict[str, float]):
         return mock.patch.object(owner, attribute, self.stage(name)(getattr(owner, attribute)))
 
 
-def gigabytes(usage: resource.struct_rusage) -> float:
+def gigabytes(usage: Any) -> float:
     return round(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9, 3)
+
+
+def peak_gigabytes() -> float:
+    if sys.platform == "win32":  # which has no `resource`
+        return float("nan")
+    import resource
+
+    return gigabytes(resource.getrusage(resource.RUSAGE_SELF))
 
 
 def product_flops(work: Callable[[int], Any]) -> float:
@@ -103,11 +110,13 @@ def fit_ours(case: Case, graph: data.Graph, clock: Clock, **params: Any) -> ampg
     model = case.job.model().set_params(device=clock.device, **params)
     with (
         mock.patch.object(ampgcl.Network, "use_streams", case.streams),
-        clock.watching(ampgcl, "prepare", "features"),
+        clock.watching(ampgcl, "make_inputs", "features"),
         clock.watching(ampgcl, "knn_graph", "kNN"),
+        clock.watching(ampgcl, "approximate_knn_graph", "kNN"),
         clock.watching(model.Views, "__init__", "hops"),
         clock.watching(ampgcl, "train", "steps"),
         clock.watching(model.Network, "embed", "encode"),
+        clock.watching(ampgcl, "compose", "encode"),
         clock.stage("fit"),
     ):
         model.fit(graph.x, graph.adjacency)
@@ -147,7 +156,7 @@ def measure(case: Case, device: str, data_dir: Path) -> Record:
             with clock.stage("transform"):
                 z = model.transform(graph.x, graph.adjacency)
     on_gpu = device.startswith("cuda")
-    peak = torch.cuda.max_memory_allocated() / 1e9 if on_gpu else gigabytes(resource.getrusage(0))
+    peak = torch.cuda.max_memory_allocated() / 1e9 if on_gpu else peak_gigabytes()
     extra = {"step": step, "memory": peak}
     if case.whole and real:
         with clock.stage("probe"):

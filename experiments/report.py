@@ -99,11 +99,14 @@ class Cell:
         values = self.values(metric)
         return evaluation.mean_and_spread(values) + self.note(len(values)) if values else "–"
 
-    def over(self, other: "Cell", metric: str = "main") -> str:
+    def gain(self, other: "Cell", metric: str = "main") -> float:
         """The mean gain over another cell, on the seeds and splits that both have."""
         runs = self.records.keys() & other.records.keys()
-        gains = [self.records[run][metric] - other.records[run][metric] for run in runs]
-        return signed(mean(gains)) + self.note(len(runs))
+        return mean([self.records[run][metric] - other.records[run][metric] for run in runs])
+
+    def over(self, other: "Cell", metric: str = "main") -> str:
+        runs = self.records.keys() & other.records.keys()
+        return signed(self.gain(other, metric)) + self.note(len(runs))
 
 
 @dataclasses.dataclass
@@ -135,7 +138,7 @@ class Plan:
         self, graph: str, method: str = "ampgcl", runs: int = 10, usual: int = 10, **params: Any
     ) -> Cell:
         """With `tuning=True`, the runs have validation scores only."""
-        if method in CONTROLS and graph in FIXED_SPLIT:  # no seed and one split, so one score
+        if method in CONTROLS and graph in FIXED_SPLIT and "card" not in params:  # one score
             runs = usual = 1
         if self.stand_in and method in train.METHODS:
             params["steps"] = min(params.get("steps", 2), 2)

@@ -16,10 +16,9 @@ from experiments import report, store
 from experiments.jobs import TUNING_SEEDS
 from experiments.peer_settings import PEERS
 from experiments.report import Paragraphs, Plan
-from experiments.sections import SECTIONS
-from experiments.sections.beyond import FURTHER
+from experiments.sections import SECTIONS, uses
 
-GRAPHS = (*data.DATASETS, *FURTHER, "generated", "lastfm")
+GRAPHS = tuple(dict.fromkeys([*data.DATASETS, *map(uses.short, uses.GRAPHS), "generated"]))
 QUICK_GRAPHS = ("cora", "citeseer", "cornell", "texas", "wisconsin")
 QUICK_SECTIONS = ("statistics", "accuracy", "metrics", "losses", "maps", "learning")
 QUICK_PEERS = ("CCA-SSG", "GCN")

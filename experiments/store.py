@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 import data
 import train
 from ampgcl import write_whole
+from experiments import source
 from experiments.jobs import Job, Record, execute, load
 
 
@@ -48,9 +49,17 @@ def use_threads(count: int) -> None:
     threadpool_limits(count)
 
 
+def stamp() -> Record:
+    """The code and libraries that this process runs."""
+    versions = train.versions() | {"commit": source.commit()}
+    listed = " ".join(f"{name}={version}" for name, version in versions.items())
+    return {"code": source.CODE, "versions": listed}
+
+
 def timed(job: Job, data_dir: Path) -> tuple[Record, float]:
     started = time.perf_counter()
-    return execute(job, data_dir), time.perf_counter() - started
+    record = execute(job, data_dir) | stamp()
+    return record, time.perf_counter() - started
 
 
 def seconds_needed(jobs: Iterable[Job], spent: dict[tuple[str, str], list[float]]) -> float:
@@ -61,7 +70,7 @@ def seconds_needed(jobs: Iterable[Job], spent: dict[tuple[str, str], list[float]
 
 
 class Store:
-    """One JSON file a graph. It runs only the jobs that it lacks."""
+    """One JSON file a graph. It runs the jobs that it lacks, or that other code made."""
 
     def __init__(self, folder: Path, data_dir: Path, workers: int = 1):
         if workers < 1:
@@ -75,11 +84,10 @@ class Store:
 
     def get(self, job: Job) -> Record | None:
         record = self.records(job.graph).get(job.key)
-        return record if record and record["recipe"] == job.recipe() else None
+        return record if record and record.get("code") == source.CODE else None
 
     def put(self, job: Job, record: Record) -> None:
-        versions = " ".join(f"{name}={version}" for name, version in train.versions().items())
-        self.records(job.graph)[job.key] = record | {"recipe": job.recipe(), "versions": versions}
+        self.records(job.graph)[job.key] = record
         write_json(self.path(job.graph), self.records(job.graph))
 
     def graph(self, name: str) -> data.Graph | None:

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -20,7 +22,10 @@ def step(device, use_streams, **params):
     for _ in range(20):  # a race needs the chance to happen
         network.zero_grad()
         sum(network.losses(views, nodes).values()).backward()
-    return [network(views, nodes).detach().cpu(), *(p.grad.cpu() for p in network.parameters())]
+    return [
+        torch.stack(network(views, nodes)).detach().cpu(),
+        *(p.grad.cpu() for p in network.parameters()),
+    ]
 
 
 cases = pytest.mark.parametrize(
@@ -58,6 +63,9 @@ def test_a_model_moves_between_devices(quick, graph, tmp_path):
     model.save(tmp_path / "model.pt")
     z = type(model).load(tmp_path / "model.pt", "cpu").transform(graph.x, graph.adjacency)
     np.testing.assert_allclose(z, model.embedding_, atol=1e-3)
+    model.transform(graph.x, graph.adjacency)
+    twin = pickle.loads(pickle.dumps(model))
+    assert not any(parameter.is_cuda for parameter in twin.network_.parameters())
 
 
 @pytest.mark.parametrize("params", [{}, dict(preset="paper", precompute=False, exact_knn=100)])

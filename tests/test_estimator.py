@@ -132,7 +132,8 @@ def test_renumbering_only_permutes(quick, seed):
     rng = np.random.default_rng(seed)
     nodes, columns = rng.integers(20, 200), rng.integers(3, 40)
     graph = data.generate(nodes, rng.uniform(1, 9), rng.random(), 0.5, columns, 3, seed)
-    model, order = quick().fit(graph.x, graph.adjacency), rng.permutation(nodes)
+    model = quick(structure_weight=0).fit(graph.x, graph.adjacency)  # which knows nodes by row
+    order = rng.permutation(nodes)
     z = model.transform(graph.x[order], graph.adjacency[order][:, order])
     np.testing.assert_allclose(z, model.embedding_[order], atol=1e-3)
 
@@ -164,7 +165,7 @@ def test_copies_transform_alike(quick, graph, tmp_path, preset):
         np.testing.assert_array_equal(twin.transform(graph.x, graph.adjacency), model.embedding_)
         assert twin.get_params() == model.get_params() and twin.history_ == model.history_
     assert loaded.metadata_["note"] == ["a", 1]
-    assert torch.load(tmp_path / "model.pt", weights_only=True)["format"] == 1
+    assert torch.load(tmp_path / "model.pt", weights_only=True)["format"] == 2
 
 
 def test_a_failed_save_keeps_the_old_file(quick, graph, tmp_path):
@@ -190,3 +191,51 @@ def test_other_files_are_refused(graph, tmp_path):
         torch.save(contents, path)
         with pytest.raises(ValueError, match=message):
             AMPGCL.load(path)
+
+
+def test_a_file_with_zeroed_bytes_is_refused(quick, graph, tmp_path):
+    path = tmp_path / "model.pt"
+    quick(dim=64).fit(graph.x, graph.adjacency).save(path)
+    whole = path.read_bytes()
+    for start in np.linspace(0, len(whole) - 4096, 20, dtype=int):
+        path.write_bytes(whole[:start] + bytes(4096) + whole[start + 4096 :])
+        if path.read_bytes() != whole:
+            with pytest.raises(ValueError, match="damaged"):
+                ampgcl.read_model(path)
+
+
+def test_transform_never_touches_the_global_generator(quick, graph, monkeypatch):
+    model = quick().fit(graph.x, graph.adjacency)
+    before = torch.get_rng_state()
+    for name in ("set_rng_state", "manual_seed"):  # either would replay another thread's draws
+        monkeypatch.setattr(torch, name, None)
+    model.transform(graph.x, graph.adjacency)
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+@pytest.mark.parametrize("features", [True, False])
+def test_the_resolved_settings_repeat_a_fit(method, features):
+    graph = data.generate(nodes=400, features=200)
+    x = graph.x if features else None
+    first = method().fit(x, graph.adjacency)
+    again = method(**vars(first.settings_)).fit_transform(x, graph.adjacency)
+    np.testing.assert_array_equal(again, first.embedding_)
+
+
+@pytest.mark.parametrize("departure", sorted(ampgcl.NO_DEPARTURES.keys() - {"exact_knn"}))
+def test_each_departure_can_be_laid_over_the_paper(graph, departure):
+    value = 8 if departure == "components" else getattr(ampgcl.Settings(), departure)
+    paper = AMPGCL(preset="paper", steps=2, dim=16)
+    plain = paper.fit_transform(graph.x, graph.adjacency)
+    z = paper.set_params(**{departure: value}).fit_transform(graph.x, graph.adjacency)
+    assert np.isfinite(z).all() and not np.array_equal(z, plain)
+
+
+def test_epochs_take_the_place_of_steps(quick, graph):
+    model = quick(epochs=2, batch_size=40).fit(graph.x, graph.adjacency)
+    assert {len(curve) for curve in model.history_.values()} == {6}
+
+
+def test_help_lists_every_setting(method):
+    assert all(f" {name}: " in method.__doc__ for name in method.Settings.__dataclass_fields__)
+    assert "[chosen by auto]" in method.__doc__

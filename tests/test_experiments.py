@@ -1,15 +1,15 @@
+import copy
 import logging
 import re
+import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
-import ampgcl
 import data
-import eval as evaluation
-import train
-from ampgcl import AMPGCL
-from experiments import jobs, measure, report, reproduce, store, tune
+from experiments import jobs, measure, report, reproduce, source, store
 from experiments.peer_settings import PEERS
 from experiments.sections import SECTIONS
 
@@ -47,34 +47,33 @@ def test_a_dataset_that_cannot_be_had_is_listed(tmp_path, monkeypatch):
     assert "Not measured, for lack of files: texas" in (tmp_path / "results.md").read_text("utf-8")
 
 
-def only_for_measurements(graph):
-    return ampgcl.choose_settings(graph) | ({} if graph.counts else {"k": 3})
-
-
 @pytest.mark.parametrize(
-    ("params", "change"),
+    ("file", "old", "new", "served"),
     [
-        (
-            {},
-            lambda patch: patch.setattr(
-                AMPGCL, "choose_settings", staticmethod(only_for_measurements)
-            ),
-        ),
-        ({}, lambda patch: patch.setitem(train.TUNED["ampgcl", "cora"], "gcn_pace", 0.05)),
-        ({}, lambda patch: patch.setattr(evaluation, "STRENGTHS", (1,))),
-        ({"preset": "paper"}, lambda patch: patch.setitem(ampgcl.PAPER, "tau", 2.0)),
-        ({"ablation": "v6"}, lambda patch: patch.setitem(ampgcl.ABLATIONS["v6"], "dim", 384)),
+        ("ampgcl.py", "(a_picks_b + b_picks_a) / 2", "a_picks_b", False),
+        ("eval.py", "max_iter=500", "max_iter=5", False),
+        ("experiments/peers.py", "Adam", "SGD", False),
+        ("ampgcl.py", "# Eq. 9", "# Equation 9", True),
     ],
 )
-def test_a_changed_setting_is_never_served_from_an_old_result(
-    tmp_path, monkeypatch, params, change
-):
-    job = jobs.Job("cora", "ampgcl", 1, params)
-    store.Store(tmp_path, tmp_path).put(job, {"main": 50})
+def test_a_run_is_never_served_from_other_code(tmp_path, monkeypatch, file, old, new, served):
+    job = jobs.Job("cora", "ampgcl", 1)
     results = store.Store(tmp_path, tmp_path)
+    results.put(job, {"main": 50} | store.stamp())
     assert results.get(job)["main"] == 50
-    change(monkeypatch)
-    assert results.get(job) is None
+    (tmp_path / "experiments").mkdir()
+    for path in [*source.ROOT.glob("*.py"), *source.ROOT.glob("experiments/*.py")]:
+        shutil.copy(path, tmp_path / path.relative_to(source.ROOT))
+    text = (tmp_path / file).read_text("utf-8")
+    assert old in text
+    (tmp_path / file).write_text(text.replace(old, new), "utf-8")
+    monkeypatch.setattr(source, "CODE", source.code_digest(tmp_path))
+    assert (store.Store(tmp_path, tmp_path).get(job) is not None) == served
+
+
+def test_the_experiments_start_without_the_resource_module():
+    program = "import sys; sys.modules['resource'] = None; import experiments.reproduce"
+    subprocess.run([sys.executable, "-c", program], cwd=source.ROOT, check=True)
 
 
 @pytest.mark.parametrize(
@@ -97,12 +96,15 @@ def test_gains_pair_runs_by_seed():
     assert after.over(before) == "+1.0 (1)"
 
 
-@pytest.mark.parametrize("method", tune.SPACES)
-def test_tuning_runs_never_score_test_nodes(tmp_path, monkeypatch, method):
-    monkeypatch.setattr(evaluation, "score", None)
-    params = {name: values[0] for name, values in tune.SPACES[method].items()} | {"steps": 1}
-    record = jobs.execute(jobs.Job(reproduce.TINY, method, jobs.TUNING_SEEDS, params), tmp_path)
-    assert set(record) == {"validation", "width"}
+@pytest.mark.parametrize("params", [{}, {"card": True}])
+def test_tuning_runs_never_read_a_test_label(tmp_path, monkeypatch, params):
+    job = jobs.Job(reproduce.TINY, "ampgcl", jobs.TUNING_SEEDS, params | {"steps": 1})
+    honest = jobs.execute(job, tmp_path)
+    graph = copy.deepcopy(jobs.load(reproduce.TINY, tmp_path))
+    graph.fixed_splits = [graph.split(job.run)]
+    graph.labels[graph.fixed_splits[0].test] = 0
+    monkeypatch.setattr(jobs, "load", lambda *_: graph)
+    assert jobs.execute(job, tmp_path) == honest
 
 
 @pytest.mark.parametrize("name", PEERS)

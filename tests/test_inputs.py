@@ -1,8 +1,12 @@
 """Arrays as users bring them, for both methods."""
 
 import logging
+import sys
+from pathlib import Path
 
+import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 import torch
@@ -149,8 +153,11 @@ def test_a_hub_and_equal_rows_stay_linear():
     star = np.stack([np.zeros(nodes, int), np.arange(nodes)])
     x = np.eye(3, dtype="f4")[np.arange(nodes) % 3]
     views = ampgcl.Views(ampgcl.prepare(x, star, settings := ampgcl.Settings()), settings)
-    assert views.adjacency.matrix.nnz + views.knn.matrix.nnz <= (4 + 2 * settings.k) * nodes
-    assert max(len(found) for _, found in ampgcl.search_cells(x, ampgcl.Frozen())) <= 8192
+    assert (
+        len(views.a.tensor.values()) + len(views.a_f.tensor.values())
+        <= (4 + 2 * settings.k) * nodes
+    )
+    assert max(len(found) for _, found in ampgcl.search_cells(x)) <= 8192
 
 
 def test_without_features(quick, caplog):
@@ -158,14 +165,15 @@ def test_without_features(quick, caplog):
         model = quick().fit(None, EDGES)
     assert "derived from the graph's structure" in caplog.text
     np.testing.assert_array_equal(model.transform(None, EDGES[::-1]), model.embedding_)
-    with pytest.raises(ValueError, match="do not carry over"):
+    with pytest.raises(ValueError, match="most of the fitted edges are missing"):
         model.transform(None, 39 - EDGES)
 
 
 def test_wide_features_are_never_stored_dense(quick):
     edges = np.random.default_rng(0).integers(1100, size=(2, 3000))
-    model = quick().fit(None, edges)
-    assert all(hop.shape[1] < 1100 for hop in model._views(None, edges, None).stored.values())
+    x = sp.random_array((1100, 1100), density=0.01, random_state=0)
+    _, views, _ = quick().fit(x, edges)._open(x, edges, None)
+    assert all(hop.shape[1] < 1100 for hop in views.stored or [])
 
 
 def test_a_users_own_knn_graph(quick):
@@ -197,7 +205,8 @@ def test_a_users_own_knn_graph(quick):
         (X, [[0], [40]], r"\[0, 40\), got 40"),
         (X, [[0], [1.5]], "got 1.5"),
         (X, [[0], [np.nan]], "got nan"),
-        (X, [["a"], ["b"]], "edges must hold numbers"),
+        (X, [["a"], ["b"]], "edges must hold numbers.*Embedder"),
+        (None, nx.path_graph(3), "got a Graph.*Embedder"),
         (X, np.ones((3, 5), int), r"\(3, 5\)"),
         (X, sp.eye_array(39), "40 x 40"),
         (X, matrix(EDGES, -2.0), "not negative, got -2"),
@@ -208,3 +217,25 @@ def test_a_users_own_knn_graph(quick):
 def test_bad_arrays_are_refused(quick, x, edges, message):
     with pytest.raises(ValueError, match=message):
         quick().fit(x, edges)
+
+
+def test_a_frames_columns_are_matched_by_name(quick, graph, tmp_path):
+    frame = pd.DataFrame(graph.x, columns=list("abcdefghijkl"))
+    model = quick().fit(frame, graph.adjacency)
+    model.save(tmp_path / "model.pt")
+    loaded = type(model).load(tmp_path / "model.pt", "cpu")
+    z = loaded.transform(frame.iloc[:, ::-1], graph.adjacency)
+    np.testing.assert_array_equal(z, model.embedding_)
+    with pytest.raises(ValueError, match="fitted on the columns .*'a'.* got .*'z'"):
+        loaded.transform(frame.rename(columns={"a": "z"}), graph.adjacency)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the check is not made on Windows")
+@pytest.mark.parametrize("limit", ["process", "container"])
+def test_a_memory_limit_is_heeded_at_once(method, monkeypatch, limit):
+    if limit == "process":
+        monkeypatch.setattr("resource.getrlimit", lambda _: (6 * 10**9, -1))
+    else:
+        monkeypatch.setattr(Path, "read_text", lambda _: "6000000000\n")
+    with pytest.raises(ValueError, match="1,000,001 nodes .* and there are 6 GB"):
+        method().fit(None, [[0, 1, 2], [1, 2, 10**6]])

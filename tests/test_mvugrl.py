@@ -94,7 +94,7 @@ def test_feature_graph(order):
 @orders
 def test_encoders(order):
     case = Case(*order)
-    fast = case.network(case.views, NODES)[:, :-1]
+    fast = torch.cat(case.network(case.views, NODES)[:4], dim=1)
     literal.assert_same(fast, torch.cat(list(case.embeddings()), dim=1), case.network.parameters())
 
 
@@ -152,3 +152,10 @@ def test_each_ablation_changes_the_result(graph, ablation):
         whole.embedding_, part.embedding_
     )
     np.testing.assert_array_equal(part.transform(graph.x, graph.adjacency), part.embedding_)
+
+
+def test_a_given_knn_graph_is_kept_whole(graph):
+    knn = ampgcl.knn_graph(graph.x, 25)
+    model = MVUGRL(k=3, steps=2).fit(graph.x, graph.adjacency, knn=knn)
+    learned = model.feature_graph(graph.x, graph.adjacency, knn=knn)
+    assert (learned.sign() != knn.maximum(knn.T)).nnz == 0

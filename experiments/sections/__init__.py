@@ -1,6 +1,6 @@
 """The report's sections. Each asks the plan for its runs, and yields its paragraphs."""
 
-from experiments.sections import accuracy, behaviour, beyond, second_paper, variations
+from experiments.sections import accuracy, behaviour, beyond, second_paper, uses, variations
 
 SECTIONS = {
     "statistics": accuracy.statistics,
@@ -14,7 +14,10 @@ SECTIONS = {
     "mvugrl": second_paper.results,
     "homophily": beyond.homophily,
     "learning": beyond.learning,
-    "departures": beyond.departures,
-    "further": beyond.further,
     "own-graphs": beyond.own_graphs,
+    "headline": uses.headline,
+    "scorecard": uses.scorecard,
+    "rivals": uses.rivals,
+    "useless": uses.useless,
+    "departures": uses.departures,
 }

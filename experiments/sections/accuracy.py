@@ -137,12 +137,10 @@ def accuracy(plan: Plan) -> Paragraphs:
         return plan.cell(graph, runs=runs, steps=runs and steps_for(plan, graph, 200), **PAPER)
 
     default, paper = row(), row(**PAPER)
-    auto = {g: plan.cell(g, preset="auto") for g in GRAPHS if ("ampgcl", g) in train.TUNED}
     rivals = {name: row(name) for name in CONTROLS}
     rivals |= {name: {g: peer(plan, g, name) for g in GRAPHS} for name in PEER_RUNS}
     cells = {
         "**AMPGCL, default**": default,
-        "AMPGCL, `auto`": default | auto,
         "AMPGCL, untrained": row(steps=0),
         "AMPGCL, `paper`": paper,
         "AMPGCL, `paper`, 200 epochs": {graph: long(graph) for graph in GRAPHS},
@@ -158,11 +156,10 @@ def accuracy(plan: Plan) -> Paragraphs:
         ["p of the default against it", *(number(p, ".2g") for p in p_values)],
     ]
     yield "## Accuracy (Tables 2 and 3)"
-    yield """The default is `tuned` on Cora and Citeseer, and `auto` elsewhere. Untrained is the
-        default with `--steps 0`. `paper` stops at 100 steps, where the paper trains for up to
-        200 epochs. GCN is supervised. The p-values are from Welch's one-sided t-test. Peers
-        ran where they finish in minutes, and [the benchmark](benchmark.md) has single runs of
-        CCA-SSG on Computers and CS."""
+    yield """Untrained is the default with `--steps 0`. `paper` stops at 100 steps or fewer, where
+        the paper trains for up to 200 epochs. GCN is supervised. The p-values are from Welch's
+        one-sided t-test. Peers ran where they finish in minutes, and
+        [the benchmark](benchmark.md) has single runs of CCA-SSG on Computers and CS."""
     yield table(["", *GRAPHS], rows)
 
     yield f"""The default has a higher mean than every peer and control on

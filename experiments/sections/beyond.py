@@ -4,23 +4,13 @@ from typing import Any
 
 import numpy as np
 
-import ampgcl
 from experiments import figures
 from experiments.jobs import CONTROLS
 from experiments.printed import GRAPHS
-from experiments.report import PAPER, Paragraphs, Plan, mean, signed, table
+from experiments.report import PAPER, Paragraphs, Plan, signed, table
 
 LEVELS = (0.0, 0.15, 0.3, 0.45, 0.6, 0.75, 0.9)  # of homophily
 LARGE = ("pubmed", "computers", "cs", "actor")
-FURTHER = dict(
-    flickr=3, minesweeper=3, cora_ml=10, dblp=3, coauthor_physics=3, chameleon_filtered=10
-)  # runs
-DEVELOPED_ON = ("flickr", "minesweeper")
-DEPARTURES = (
-    "rescale", "components", "size_weight", "unit_tokens", "noise", "orthogonal", "gcn_pace",
-    "centre", "neighbour_weight", "concatenate", "smoothing", "z1_weight", "own_weight",
-    "hops local_hops layers batch_size tau",
-)  # fmt: skip
 
 
 def homophily(plan: Plan) -> Paragraphs:
@@ -57,42 +47,6 @@ def learning(plan: Plan) -> Paragraphs:
     yield """Points of accuracy for the default, on the same seeds and splits. The untrained model
         already has the feature scaling, the principal components, both views and the smoothing."""
     yield table(["", *GRAPHS], rows)
-
-
-def departures(plan: Plan) -> Paragraphs:
-    runs = {"cora": 3, "citeseer": 3, "texas": 10, "actor": 3, "computers": 1}
-
-    def gain(graph: str, undone: dict[str, Any]) -> str:
-        shared: dict[str, Any] = dict(runs=runs[graph], usual=1, preset="auto", tuning=True)
-        return plan.cell(graph, **shared).over(plan.cell(graph, **shared, **undone), "validation")
-
-    rows = []
-    for names in DEPARTURES:
-        undone = {name: ampgcl.PAPER[name] for name in names.split()}
-        title = ", ".join(f"`{name}={value}`" for name, value in undone.items())
-        rows.append([title, *(gain(graph, undone) for graph in runs)])
-    yield "## What each departure from the paper gains"
-    yield f"""Points of **validation** accuracy that `auto` loses when one departure is undone.
-        Seeds start at 100. Runs: {", ".join(f"{count} on {g}" for g, count in runs.items())}.
-        Under half a point is within the noise, and under a point on Texas."""
-    yield table(["undone by", *runs], rows)
-
-
-def further(plan: Plan) -> Paragraphs:
-    rows, gains = [], []
-    for name, runs in FURTHER.items():
-        graph = f"more/{name}"
-        auto, untrained = plan.cell(graph, runs=runs), plan.cell(graph, runs=runs, steps=0)
-        controls = [plan.cell(graph, control, runs) for control in CONTROLS]
-        gains.append(auto.mean() - max(control.mean() for control in controls))
-        texts = (cell.text() for cell in (auto, untrained, *controls))
-        rows.append([name, "yes" if name in DEVELOPED_ON else "no", *texts, signed(gains[-1])])
-    rows.append(["mean", *[""] * 5, signed(mean([gain for gain in gains if np.isfinite(gain)]))])
-    headings = ["graph", "used to develop `auto`", "`auto`", "untrained", *CONTROLS]
-    yield "## `auto` on graphs outside the papers"
-    yield """Minesweeper has two classes, so its figures are ROC AUC. These graphs are not
-        downloaded: [datasets](datasets.md#further-graphs) says where they come from."""
-    yield table([*headings, "over the better control"], rows)
 
 
 def own_graphs(plan: Plan) -> Paragraphs:

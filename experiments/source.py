@@ -1,0 +1,51 @@
+"""Which code made a result, and the released version that results are compared with."""
+
+import ast
+import functools
+import hashlib
+import subprocess
+import sys
+import types
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+RUNNERS = ("jobs", "measure", "peers", "peer_settings", "source")  # the others only report
+RELEASED = "4299a6d"  # version 0.1.0
+
+
+def code_digest(root: Path) -> str:
+    """Of all the code that a run can reach. Comments and layout do not count."""
+    paths = [*sorted(root.glob("*.py")), *(root / f"experiments/{name}.py" for name in RUNNERS)]
+    trees = [ast.dump(ast.parse(path.read_bytes())) for path in paths]
+    return hashlib.sha256("".join(trees).encode()).hexdigest()[:12]
+
+
+CODE = code_digest(ROOT)  # taken on import, so that it is of the code that this process runs
+
+
+def git(*arguments: str) -> str:
+    """What git prints, or nothing outside a clone."""
+    try:
+        return subprocess.check_output(
+            ["git", *arguments], cwd=ROOT, encoding="utf-8", stderr=subprocess.DEVNULL
+        )
+    except (OSError, subprocess.CalledProcessError):
+        return ""
+
+
+@functools.cache
+def commit() -> str:
+    name = git("rev-parse", "--short", "HEAD").strip() or "unknown"
+    return name + "+changes" * bool(git("status", "--porcelain", "--", "*.py"))
+
+
+@functools.cache
+def released() -> types.ModuleType | None:
+    """That version's ampgcl.py, if the clone has it."""
+    source = git("show", f"{RELEASED}:ampgcl.py")
+    if not source:
+        return None
+    module = types.ModuleType("released_ampgcl")
+    sys.modules[module.__name__] = module  # where its dataclasses look for themselves
+    exec(source, vars(module))
+    return module

@@ -1,0 +1,130 @@
+"""The default's own pieces against slow, dense forms of them."""
+
+import functools
+
+import literal
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import torch
+
+import ampgcl
+import data
+from ampgcl import AMPGCL, Frozen
+
+
+def evened(z):
+    z = z - z.mean(dim=0)
+    squares = z.square().sum(dim=1, keepdim=True)
+    return z / (0.8 * squares + 0.2 * squares.mean()).sqrt()
+
+
+def smoothed(a, z, times):
+    for _ in range(times):
+        z = evened(a @ z)
+    return z
+
+
+def assert_same_up_to_rotation(ours, reference):
+    ours, reference = torch.as_tensor(ours).float(), torch.as_tensor(reference).float()
+    torch.testing.assert_close(ours @ ours.T, reference @ reference.T, rtol=0, atol=2e-3)
+
+
+def test_rescale():
+    rng = np.random.default_rng(0)
+    counts = rng.integers(1, 9, (51, 20)) * (rng.random((51, 20)) < 0.3)
+    heights = rng.normal(170, 9, 51)
+    scaled, totals = ampgcl.rescale(ampgcl.as_features(np.c_[heights, counts]), Frozen())
+
+    filled = (counts > 0).sum(axis=0)
+    relative = counts / (counts.sum(axis=0) / filled)
+    rarity = (1 + np.log(52 / (1 + filled))) * filled / (filled + 5000 / 51)
+    tf_idf = np.sqrt(relative) * rarity
+    deviation = heights - np.median(heights)
+    standard = 2 * np.arcsinh(deviation / (2 * 1.48 * np.median(abs(deviation))))
+    expected = np.c_[
+        standard / np.sqrt(filled.sum() / 51), tf_idf / np.linalg.norm(tf_idf, axis=1)[:, None]
+    ]
+    np.testing.assert_allclose(scaled.toarray(), expected, atol=1e-5)
+    np.testing.assert_allclose(totals, relative.sum(axis=1), rtol=1e-5)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("columns", [12, 60])  # exact, and by subspace iteration
+def test_principal_components(container, columns):
+    x = np.random.default_rng(0).standard_normal((80, columns), "f4") * 0.6 ** np.arange(columns)
+    u, strengths, _ = np.linalg.svd(x - x.mean(axis=0), full_matrices=False)
+    expected = u[:, :4] * strengths[:4] / np.sqrt(np.sum(strengths[:4] ** 2) / 80)
+    found = ampgcl.principal_components(container(x + 1), 4, Frozen())
+    np.testing.assert_allclose(abs(found), abs(expected), atol=2e-3)
+
+
+def test_edge_agreement(graph):
+    z = graph.x / np.linalg.norm(graph.x, axis=1, keepdims=True)
+    z = z - z.mean(axis=0)
+    rows = graph.adjacency.toarray()
+    pairs = [np.outer(z[i], z[row > 0].mean(axis=0)) for i, row in enumerate(rows) if row.any()]
+    shared = np.mean(pairs, axis=0)
+    covariances, directions = np.linalg.eigh((shared + shared.T) / 2)
+    variance = np.square(z @ directions[:, -4:]).mean(axis=0).sum()
+    noise = 4 * np.sort(z.var(axis=0))[5]
+    expected = (covariances[-4:].sum() + covariances[:4].sum()) / (variance - noise)
+    assert 0.3 < expected < 1
+    assert ampgcl.edge_agreement(graph.x, graph.adjacency) == pytest.approx(expected, rel=1e-3)
+
+
+def test_agreement_and_locality_follow_homophily():
+    def measures(homophily):
+        graph = data.generate(degree=12, homophily=homophily, signal=0.5, features=32)
+        inputs = ampgcl.prepare(graph.x, graph.adjacency, ampgcl.Settings())
+        return ampgcl.measure(inputs, ampgcl.Measures(3000, 32, 12))
+
+    chance, alike = measures(1 / 6), measures(0.9)
+    assert abs(chance.agreement) < 0.05 and abs(chance.locality) < 0.05
+    assert alike.agreement > 0.6 and alike.locality > 0.3
+
+
+def test_eigenvectors_span_the_communities():
+    adjacency = data.generate(nodes=200, degree=30, homophily=0.95, n_classes=4).adjacency
+    looped = literal.dense(adjacency) + torch.eye(200)
+    degree = looped.sum(dim=1)
+    scale = torch.diag((degree + ampgcl.DEGREE_RAISE * degree.mean()) ** -0.5)
+    leading = torch.linalg.eigh(scale @ looped @ scale)[1][:, -4:]
+    table = ampgcl.eigenvectors(ampgcl.SparseMatrix(ampgcl.gcn_normalize(adjacency)), degree, 16)
+    lengths = table.norm(dim=0)
+    assert ((leading.T @ table[:, :3]).norm(dim=0) > 0.99 * lengths[:3]).all()
+    assert (lengths.diff() < 0).all()
+
+
+def test_the_result(graph):
+    settings = dict(dim=16, token_dim=16, smoothing=3, own_weight=0.7, knn_weight=0.2, steps=3)
+    settings |= dict(z1_weight=0.5, structure_weight=0.3, gcn_depth=2, device="cpu")
+    model = AMPGCL(width=0, **settings).fit(graph.x, graph.adjacency)
+    inputs = ampgcl.prepare(graph.x, graph.adjacency, model.settings_)
+    a = literal.normalised(literal.dense(graph.adjacency))
+    a_f = literal.normalised(literal.dense(inputs.knn.maximum(inputs.knn.T)))
+    x = literal.dense(ampgcl.first_tokens(inputs, model.settings_))
+    hops = torch.stack([evened(torch.matrix_power(a, j) @ x) for j in range(4)], dim=1)
+    transformer, gcn = model.network_.encoders.values()
+    with torch.no_grad():
+        encode = functools.partial(literal.h_transformer, transformer)
+        z1 = torch.stack([encode(tokens) + encode(tokens[:2]) for tokens in hops])
+        z4 = (hops[:, 2] + evened(a_f @ x)) @ gcn.weight
+        own = (hops[:, 0] + 0.2 * evened(a_f @ x)) @ gcn.weight
+    blocks = torch.hstack(
+        [
+            0.5 * smoothed(a, evened(z1), 1) / 2**0.5,
+            smoothed(a, evened(z4), 3) / 2**0.5,
+            0.7 * evened(own),
+        ]
+    )
+    table = model.frozen_["structure table"].float()
+    places = smoothed(a, evened(table), int(model.frozen_["structure smoothing"]))
+    structure = 0.3 * blocks.norm(dim=1).mean() * torch.hstack([inputs.structure[:, :1], places])
+    expected = torch.hstack([blocks, structure])
+    np.testing.assert_allclose(model.embedding_, expected, atol=1e-3)
+
+    u, strengths, _ = torch.linalg.svd(expected - expected.mean(dim=0), full_matrices=False)
+    projected = (u * strengths)[:, :24] / (strengths.square().sum() / 90).sqrt()
+    z = AMPGCL(width=24, **settings).fit_transform(graph.x, graph.adjacency)
+    assert_same_up_to_rotation(z, projected)
