@@ -95,7 +95,7 @@ class PaperSettings:
 HETEROPHILOUS = dict(
     k=30,
     hops=10,
-    local_hops=2,
+    local_hops=1,
     gcn_depth=2,
     gcn_start=0.002,
     dropout=0.2,
@@ -103,7 +103,7 @@ HETEROPHILOUS = dict(
     gcn_pace=1.0,
     layer_pace=1.0,
     weight_decay=0.3,
-    steps=30,
+    steps=20,
     z1_weight=0.6,
     z3_weight=0.0,
 )
@@ -524,6 +524,7 @@ class Settings(SharedSettings, PaperSettings):
     neighbour_weight: float = setting(1.0, "weight of a neighbour as a further positive")
     concatenate: bool = setting(True, "put Z1 beside Z4, instead of the paper's sum")
     smoothing: int = setting(2, "propagations of Z4 in the result; Z1 gets half as many")
+    zf_weight: float = setting(1.0, "weight of the view's own term, Z_f, in that Z4")
     own_weight: float = setting(0.4, "weight of the node's own encoded features in the result")
     knn_weight: float = setting(0.4, "weight of its kNN neighbours among those")
 
@@ -641,6 +642,11 @@ def in_chunks(encode: Callable[[Tensor], Tensor], nodes: Tensor, stored: bool) -
             z = rows.new_empty(len(nodes), *rows.shape[1:])
         z[start : start + size] = rows
     return z
+
+
+def ramp(value: float, low: float, high: float) -> float:
+    """0 up to `low`, 1 from `high`, and linear between."""
+    return min(1, max(0, (value - low) / (high - low)))
 
 
 def sample_of(count: int, most: int = SAMPLE) -> np.ndarray:
@@ -762,6 +768,7 @@ FULL_RANK = 256
 LEAST_RANK = 64
 NODES_PER_COLUMN = 150  # beside useful features; more columns would only give a probe noise
 SMOOTHING_ALONE = 6  # propagations, which bring out the broad communities
+FEW_FEATURES = 4  # a variety below which features would drown the structure in a few directions
 DEGREE_RAISE = 0.7  # times the mean degree
 DEGREE_WEIGHT = 0.15  # of the degree, beside a unit row of eigenvectors
 HELD_OUT = 500  # edges, at most, that test the structure
@@ -810,12 +817,18 @@ def tested_eigenvectors(adjacency: sp.csr_array, rank: int) -> tuple[Tensor, flo
     return table, cosines.sum().item() / max(len(cosines), 1)
 
 
-def follows_edges(x: Matrix, adjacency: sp.csr_array) -> bool:
-    """Whether linked nodes' rows are more alike, or less, than chance would make them."""
-    ends = some_edges(adjacency, SAMPLE)
-    sources, targets = x[ends[:, ends[0] < ends[1]]]
-    products = (sources * targets).sum(axis=1)  # of centred rows
-    return bool(abs(products.sum()) > 4 * np.linalg.norm(products))  # standard deviations
+def is_idle(components: np.ndarray, adjacency: sp.csr_array) -> bool:
+    """Whether linked nodes' features are no more alike, or less, than chance would make them."""
+    ends = some_edges(adjacency, 8 * SAMPLE)
+    sources, targets = components[:, :COMPARED][ends[:, ends[0] < ends[1]]]
+    products = (sources * targets).sum(axis=1)
+    return bool(abs(products.sum()) <= 4 * np.linalg.norm(products))  # standard deviations
+
+
+def variety_of(components: np.ndarray) -> float:
+    """Their variance, over that of the strongest: about how many features there really are."""
+    variance = components[sample_of(len(components))].var(axis=0)
+    return float(variance.sum() / (variance.max() + 1e-6))
 
 
 def learn_structure(x: Matrix | None, adjacency: sp.csr_array, width: int, frozen: Frozen) -> None:
@@ -823,9 +836,9 @@ def learn_structure(x: Matrix | None, adjacency: sp.csr_array, width: int, froze
     nodes = adjacency.shape[0]
     rank = FULL_RANK if x is None else max(LEAST_RANK, FULL_RANK - x.shape[1])
     smoothing = SMOOTHING_ALONE
-    if x is not None and (sp.issparse(x) or follows_edges(x[:, :COMPARED], adjacency)):
+    if isinstance(x, np.ndarray) and not is_idle(x, adjacency):
         rank = int(np.clip(nodes / NODES_PER_COLUMN, LEAST_RANK, rank))
-        smoothing = 1
+        smoothing = SMOOTHING_ALONE if variety_of(x) < FEW_FEATURES else 1
     rank = min(rank, max(16, nodes // 4), width or rank)
     table, locality = tested_eigenvectors(adjacency, rank)
     frozen["structure table"] = table.half()  # which keeps a saved model small
@@ -1185,7 +1198,13 @@ class Network(PaperNetwork):
         """Z1 or Z4 of every node, smoothed over the graph."""
         s = self.settings
         encoder = self.encoders[view]
-        z = self.every_node(lambda views, nodes: encoder(views, nodes)[0], views)  # (n, d)
+        share = s.zf_weight if view == "feature" else 1
+
+        def encode(views: Views, nodes: Tensor) -> Tensor:
+            z_view, z_original = encoder(views, nodes)
+            return z_original.lerp(z_view, share)
+
+        z = self.every_node(encode, views)  # (n, d)
         z = views.frozen.normalise_(view, z)
         times = s.smoothing // 2 if view == "topology" else s.smoothing
         z = views.frozen.smooth(view, views.a, z, times)
@@ -1266,7 +1285,8 @@ class Measures(NamedTuple):
     degree: float  # on average
     agreement: float = 1.0  # of neighbours' features; see `edge_agreement`
     counts: bool = True  # whether most columns are counts, not measurements; see `rescale`
-    variety: float = 100.0  # the features' variance, over that of their strongest component
+    variety: float = 100.0  # of the features; see `variety_of`
+    idle: bool = False  # whether they have nothing to do with the edges; see `is_idle`
     locality: float = 1.0  # how well the structure predicts edges; see `tested_eigenvectors`
 
 
@@ -1299,36 +1319,31 @@ def measure(inputs: Inputs, graph: Measures) -> Measures:
     z = inputs.x
     if z is inputs.scaled:
         z = principal_components(z, COMPARED, Frozen()).numpy()
-    variance = z[sample_of(len(z))].var(axis=0)
     measured = inputs.frozen.get("measured", torch.zeros(1))
     return graph._replace(
         agreement=edge_agreement(z[:, : min(COMPARED, len(z) // 2 + 1)], inputs.adjacency),
         counts=measured.float().mean().item() <= 0.5,
-        variety=float(variance.sum() / (variance.max() + 1e-6)),
+        variety=variety_of(z),
+        idle=is_idle(z, inputs.adjacency),
     )
 
 
 SMALL_GRAPH = 1000  # nodes at which an agreement counts for half, as a small graph proves little
+CHANCE_AGREEMENT = 0.35  # but no more than this is put down to its size
 FULL_AGREEMENT = 0.4  # from here on, neighbours are wholly trusted
 REACH = 300  # nodes that a wholly trusted Z4 should draw on
-FEW_FEATURES = 4  # a variety below which features would drown the structure in a few directions
 
 # These move geometrically from the first value, at no trust, to the second, at full trust.
 BY_TRUST = dict(
-    own_weight=(1.6, 0.32),
+    own_weight=(1.6, 0.35),
     z1_weight=(1.0, 0.45),
-    knn_weight=(0.3, 1.2),
     size_weight=(0.4, 0.03),
-    gcn_pace=(0.3, 0.06),
-    neighbour_weight=(0.5, 2.5),
-    noise=(1.0, 0.7),
+    gcn_pace=(0.33, 0.075),
+    noise=(1.3, 0.7),
     steps=(60, 30),
 )
-
-
-def ramp(value: float, low: float, high: float) -> float:
-    """0 up to `low`, 1 from `high`, and linear between."""
-    return min(1, max(0, (value - low) / (high - low)))
+# These blur detail as they rise, so they move by the cube of the trust.
+BY_HIGH_TRUST = dict(tau=(0.33, 0.9), knn_weight=(0.3, 1.2), neighbour_weight=(0.5, 2.5))
 
 
 def evidence_in(graph: Measures) -> float:
@@ -1337,17 +1352,20 @@ def evidence_in(graph: Measures) -> float:
 
 def trust_in(graph: Measures) -> float:
     """From 0 to 1: how surely neighbours are alike."""
-    return ramp(evidence_in(graph) * graph.agreement, 0, FULL_AGREEMENT)
+    doubted = min(CHANCE_AGREEMENT, (1 - evidence_in(graph)) * graph.agreement)
+    return ramp(graph.agreement - doubted, 0, FULL_AGREEMENT)
 
 
 def weigh_structure(graph: Measures) -> float:
-    """More where it predicts edges, and far more where the features are few and do not."""
-    doubt = 1 - trust_in(graph)
+    """More where it predicts edges, and far more beside features that are few or idle."""
     real = ramp(graph.locality, 0, 0.15)  # a random graph's is 0
     tight = ramp(graph.locality, 0.35, 0.7)
-    for_communities = max(0.05 * real, 0.4 * tight * 4 ** (tight * doubt))
-    for_few_features = doubt * max(real, 1e-3) * (FEW_FEATURES / max(graph.variety, 0.01)) ** 3
-    return min(10, for_communities + for_few_features) if graph.columns else 0.0
+    doubt = 1 if graph.idle else 1 - trust_in(graph)
+    for_communities = 0.4 * tight * 4 ** (tight * doubt)
+    fewness = (FEW_FEATURES / max(graph.variety, 0.01)) ** 3
+    for_few_features = fewness * max(real if graph.idle else 0.3 * tight, 1e-3)
+    weight = max(for_communities, for_few_features, 0.05 * real)
+    return min(weight, 8) if graph.columns else 0.0
 
 
 def choose_settings(graph: Measures) -> dict[str, Any]:
@@ -1355,21 +1373,18 @@ def choose_settings(graph: Measures) -> dict[str, Any]:
     evidence = evidence_in(graph)
     trust = trust_in(graph)
     chosen = {name: low * (high / low) ** trust for name, (low, high) in BY_TRUST.items()}
-    chosen["tau"] = 0.3 * 3 ** (trust**2)  # a high one forgets detail, so it rises late
+    for name, (low, high) in BY_HIGH_TRUST.items():
+        chosen[name] = low * (high / low) ** trust**3
+    chosen["zf_weight"] = ramp(trust, 0.2, 0.5)  # below, Z_f would only repeat the own block
     chosen["structure_weight"] = weigh_structure(graph)
 
-    chosen["own_weight"] /= evidence**0.5
-    chosen["gcn_pace"] *= evidence
+    chosen["own_weight"] /= evidence ** (1 - trust)
+    chosen["gcn_pace"] *= evidence**2
     chosen["size_weight"] *= evidence
     if not graph.counts:  # measurements are noisy: neighbours that are not alike only blur them
         chosen["own_weight"] *= 3 - 2 * ramp(trust, 0, 0.2)
         chosen["knn_weight"] = 0.0
         chosen["gcn_pace"] = 0.02
-    # However small the graph, neighbours that clearly agree must not be outweighed.
-    heaviest = 0.7 / max(graph.agreement, 0.01) ** 0.5
-    damping = min(1, heaviest / chosen["own_weight"])
-    chosen["own_weight"] *= damping
-    chosen["z1_weight"] *= damping
 
     reach = min(4, math.log(REACH) / math.log(2 + graph.degree))
     hops = 1 + int(trust * (reach + 1.5))  # of Z4: in the GCN, and then in smoothing

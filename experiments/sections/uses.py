@@ -72,7 +72,7 @@ def headline(plan: Plan) -> Paragraphs:
         return plan.cell(graph, "mvugrl", 10 if graph in ("cora", "citeseer", "computers") else 0)
 
     graphs = printed.GRAPHS
-    rows = [
+    rows: list[list[Any]] = [
         ["**AMPGCL**", *(plan.cell(graph).text() for graph in graphs)],
         ["AMPGCL, `paper`", *(paper(graph).text() for graph in graphs)],
         ["MVUGRL", *(mvugrl(graph).text() for graph in graphs)],
