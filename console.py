@@ -7,7 +7,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, NoReturn, TextIO
 
 import torch
 
@@ -32,6 +32,10 @@ def say(text: str, stream: TextIO | None = None, end: str = "\n") -> None:
             raise
         with open(os.devnull, "w") as nowhere:
             os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def refuse(message: str) -> NoReturn:
+    sys.exit(f"error: {printable(message)}")
 
 
 class Progress:
@@ -95,6 +99,6 @@ def plain_errors() -> Iterator[None]:
     except (ValueError, OSError, EOFError, MemoryError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and "memory" not in str(error):  # torch's MemoryError
             raise
-        sys.exit("error: " + printable(" ".join(str(error).splitlines())))
+        refuse(" ".join(str(error).splitlines()))
     except KeyboardInterrupt:
         sys.exit("interrupted")

@@ -11,7 +11,7 @@ import pickle
 import urllib.request
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,6 +23,11 @@ from ampgcl import Matrix, as_adjacency, log, write_whole
 
 UNLABELLED = -1
 NO_KIND = -1  # of a node in a bipartite graph that no edge or table places
+PARTS = {  # of a split, and what files call them
+    "train": ("train", "training"),
+    "validation": ("validation", "val", "valid", "dev"),
+    "test": ("test", "testing"),
+}
 
 
 class Split(NamedTuple):
@@ -88,6 +93,37 @@ def random_split(labels: np.ndarray, seed: int) -> Split:
     return Split(*(np.sort(np.concatenate(part)) for part in zip(*parts, strict=True)))
 
 
+def split_of(masks: Sequence[np.ndarray], labels: np.ndarray) -> Split:
+    """The labelled nodes under three (n,) masks. An empty second takes a fifth of the first."""
+    if (np.sum(masks, axis=0) > 1).any():
+        raise ValueError("the split puts a node in more than one of train, validation and test")
+    train, validation, test = (np.flatnonzero(mask & (labels != UNLABELLED)) for mask in masks)
+    if not len(train) or not len(test):
+        raise ValueError(f"the split has no labelled node in {'test' if len(train) else 'train'}")
+    if not len(validation):
+        log.info("the split has no validation nodes, so a fifth of its training nodes serve")
+        validation = train[random_split(labels[train], 0).validation]
+        train = np.setdiff1d(train, validation)
+    return Split(train, validation, test)
+
+
+def splits_in(arrays: Mapping[str, np.ndarray], labels: np.ndarray) -> list[Split]:
+    """From masks such as train_mask or val_masks, each (n,), (splits, n) or (n, splits)."""
+    masks = []
+    for part, words in PARTS.items():
+        spellings = [f"{word}_{ending}" for word in words for ending in ("mask", "masks")]
+        names = [name for name in spellings if name in arrays]
+        if not names and part != "validation":
+            raise ValueError(f"--split given needs an array called {part}_mask or {part}_masks")
+        mask = np.atleast_2d(arrays[names[0]] if names else np.zeros(len(labels)))
+        if mask.shape[1] != len(labels):
+            mask = mask.T
+        if mask.shape[1:] != labels.shape or not np.isin(mask, (0, 1)).all():
+            raise ValueError(f"{names[0]} must hold a 0 or 1 for each of {len(labels)} nodes")
+        masks.append(mask.astype(bool))
+    return [split_of(three, labels) for three in zip(*np.broadcast_arrays(*masks), strict=True)]
+
+
 def generate(
     nodes: int = 3000,
     degree: float = 6.0,
@@ -105,7 +141,8 @@ def generate(
     rng = np.random.default_rng(seed)
     labels = np.arange(nodes) % n_classes
     source = rng.integers(nodes, size=round(nodes * degree / 2))
-    shift = rng.integers(1, n_classes, size=len(source)) * (rng.random(len(source)) >= homophily)
+    shift = rng.integers(1, n_classes, size=len(source))
+    shift[rng.random(len(source)) < homophily] = 0
     target_class = (labels[source] + shift) % n_classes
     target = rng.integers(np.bincount(labels)[target_class]) * n_classes + target_class
     x = rng.standard_normal((nodes, features), dtype=np.float32)
@@ -136,6 +173,7 @@ def read_npz(path: Path) -> Graph:
             raise ValueError(f"expected an array called edges or adj_data, found {arrays.files}")
         known = ("adj_", "attr_", "edges", "node_features", "labels", "node_labels")
         unused = [name for name in arrays if not name.startswith(known)]
+        unused = [name for name in unused if not name.endswith(("_mask", "_masks"))]
         if unused:
             log.info(f"{path}: not using {', '.join(unused)} (features are node_features)")
         edges = csr("adj") if "adj_data" in arrays else arrays["edges"]
@@ -146,20 +184,41 @@ def read_npz(path: Path) -> Graph:
         raise ValueError(f"{cause}; save one feature as x.reshape(-1, 1)")
     sized = x if x is not None else labels
     adjacency = as_adjacency(edges, None if sized is None else sized.shape[0])
+    graph = Graph(path.stem, x, adjacency)
     if labels is not None:
-        labels = number_labels(labels, adjacency.shape[0])
-    return Graph(path.stem, x, adjacency, labels)
+        graph.class_names, graph.labels = number_labels(labels, adjacency.shape[0])
+    return graph
 
 
-def number_labels(labels: np.ndarray, nodes: int) -> np.ndarray:
-    """Classes as 0, 1, 2...; -1, NaN and the empty string mark a node without a label."""
+def write_npz(path: Path, graph: Graph) -> None:
+    """The edges and features, as `read_npz` reads them."""
+
+    def parts(prefix: str, matrix: Matrix) -> dict[str, Any]:
+        csr = sp.csr_array(matrix)
+        names = ("data", "indices", "indptr", "shape")
+        return {f"{prefix}_{name}": getattr(csr, name) for name in names}
+
+    arrays = parts("adj", graph.adjacency)
+    if sp.issparse(graph.x):
+        arrays |= parts("attr", graph.x)
+    elif graph.x is not None:
+        arrays["node_features"] = graph.x
+    np.savez(path, **arrays)
+
+
+def number_labels(labels: np.ndarray, nodes: int) -> tuple[list[str], np.ndarray]:
+    """The classes' names, and each node's class. -1, NaN and the empty string are no class."""
     if labels.shape not in ((nodes,), (nodes, 1)):
         raise ValueError(f"expected one label for each of {nodes} nodes, got shape {labels.shape}")
     labels = labels.ravel()
-    known = labels != "" if labels.dtype.kind == "U" else (labels != -1) & (labels == labels)
+    blank = "" if labels.dtype.kind == "U" else -1
+    known = (labels != blank) & (labels == labels)  # NaN is not equal to itself
     numbers = np.full(nodes, UNLABELLED)
-    numbers[known] = np.unique(labels[known], return_inverse=True)[1]
-    return numbers
+    names, numbers[known] = np.unique(labels[known], return_inverse=True)
+    if names.dtype.kind == "S":
+        names = np.char.decode(names, errors="replace")
+    padding = ".0" if names.dtype.kind == "f" else ""  # NaN makes floats of whole numbers
+    return [str(name).removesuffix(padding) for name in names], numbers
 
 
 class PlanetoidUnpickler(pickle.Unpickler):
@@ -220,13 +279,10 @@ def read_geom_gcn(edge_path: Path, node_path: Path) -> Graph:
 
 def read_wikics(path: Path) -> Graph:
     stored = json.loads(path.read_bytes())
-    splits = [
-        Split(*map(np.flatnonzero, (train, validation, stored["test_mask"])))
-        for train, validation in zip(stored["train_masks"], stored["val_masks"], strict=True)
-    ]
+    labels = np.array(stored["labels"])
     x = np.array(stored["features"], dtype=np.float32)
     adjacency = from_neighbour_lists(dict(enumerate(stored["links"])))
-    return Graph("", x, adjacency, np.array(stored["labels"]), splits)
+    return Graph("", x, adjacency, labels, splits_in(stored, labels))
 
 
 def read_ogb(path: Path) -> Graph:
@@ -234,14 +290,14 @@ def read_ogb(path: Path) -> Graph:
         for member in archive.namelist():
             if member.startswith("/") or ".." in Path(member).parts:
                 raise ValueError(f"the member {member!r} leaves the archive's folder")
+    x = ogb_table(path, "raw/node-feat", np.float32)
+    adjacency = as_adjacency(ogb_table(path, "raw/edge").T, len(x))
+    return Graph("", x, adjacency, ogb_table(path, "raw/node-label"))
 
-        def table(name: str, dtype: type) -> np.ndarray:
-            with gzip.open(archive.open(f"arxiv/raw/{name}.csv.gz")) as file:
-                return np.loadtxt(file, dtype=dtype, delimiter=",")
 
-        x = table("node-feat", np.float32)
-        adjacency = as_adjacency(table("edge", int).T, len(x))
-        return Graph("", x, adjacency, table("node-label", int))
+def ogb_table(path: Path, name: str, dtype: type = int) -> np.ndarray:
+    with zipfile.ZipFile(path) as archive, gzip.open(archive.open(f"arxiv/{name}.csv.gz")) as file:
+        return np.loadtxt(file, dtype=dtype, delimiter=",", ndmin=1)
 
 
 class Source(NamedTuple):
@@ -253,7 +309,7 @@ class Source(NamedTuple):
 GITHUB = "https://raw.githubusercontent.com"
 PLANETOID = f"{GITHUB}/kimiyoung/planetoid/af6abf468a772cc055bec88c52e4d6f51b7c37e3/data"
 GNN_BENCHMARK = f"{GITHUB}/shchur/gnn-benchmark/1e72912a0810cdf27ae54fd589a3b43358a2b161/data/npz"
-GEOM_GCN = f"{GITHUB}/bingzhewei/geom-gcn/1124af17444d7fd09686504ec46caa3f39f4f632/new_data"
+GEOM_GCN = f"{GITHUB}/bingzhewei/geom-gcn/1124af17444d7fd09686504ec46caa3f39f4f632"
 WIKICS = f"{GITHUB}/pmernyei/wiki-cs-dataset/f5207315d649377f936edb66d7d93f5342f01d81/dataset"
 OGB = "https://snap.stanford.edu/ogb/data/nodeproppred"
 
@@ -291,19 +347,19 @@ DATASETS = {
     "cs": Source(read_npz, GNN_BENCHMARK, {
         "ms_academic_cs.npz": "9bdd7da943d86b74297e8d32e99eb64245b52835",
     }),
-    "cornell": Source(read_geom_gcn, f"{GEOM_GCN}/cornell", {
+    "cornell": Source(read_geom_gcn, f"{GEOM_GCN}/new_data/cornell", {
         "out1_graph_edges.txt": "70ea992309dad666b0613f4b5c6ec3cf71bacd2a",
         "out1_node_feature_label.txt": "8944a0aa155bee13beab80942ed49ccdfb378599",
     }),
-    "texas": Source(read_geom_gcn, f"{GEOM_GCN}/texas", {
+    "texas": Source(read_geom_gcn, f"{GEOM_GCN}/new_data/texas", {
         "out1_graph_edges.txt": "f47b4a0405222a66eaf8876444d1d2c45203fd7a",
         "out1_node_feature_label.txt": "b24f9e51ebfc1e3a975fd8be5310684af08fea7d",
     }),
-    "wisconsin": Source(read_geom_gcn, f"{GEOM_GCN}/wisconsin", {
+    "wisconsin": Source(read_geom_gcn, f"{GEOM_GCN}/new_data/wisconsin", {
         "out1_graph_edges.txt": "42346ca61adf306e27434ba195219109fb043733",
         "out1_node_feature_label.txt": "2026f5b940af57f558680f5c6f126053cb2cbd27",
     }),
-    "actor": Source(read_geom_gcn, f"{GEOM_GCN}/film", {
+    "actor": Source(read_geom_gcn, f"{GEOM_GCN}/new_data/film", {
         "out1_graph_edges.txt": "e92133d8897d729073080850c2136729936d6c18",
         "out1_node_feature_label.txt": "35e53e3159154985ea335e133cd44475868f2f5c",
     }),
@@ -311,6 +367,36 @@ DATASETS = {
         "data.json": "f1b743119df1a7a3bca449039c54034ae623a756",
     }),
     "ogbn-arxiv": Source(read_ogb, OGB, {"arxiv.zip": None}),
+}  # fmt: skip
+GEOM_GCN_SPLITS = {  # the hashes of each graph's ten files
+    "cornell": [
+        "0ff8b4c668caf018df8bec19d2ecea1e550ce6cf", "e56ff45d76c4b9ca16803ad8e9f7dc771acb78e8",
+        "a8b5b48c3dd99be72a3675b769596e920fb5ae6e", "7a139fa8a6015205f276605359f14ff99a41bd16",
+        "ab74f035705cd8ceb3877bae75e5e02c9eb26dc8", "d6cc9d39c43b1145b7490b9492546138269bfb65",
+        "e2d15117be12e4132aca5c49cd1d669536279b2c", "a55eabc6528e738fa4e651a488f0986ad734ee47",
+        "eedda431e57392f7d4e69106209f8775255b3263", "3c5f5320e6c10a5a27770811a84ddf7b413b5812",
+    ],
+    "texas": [
+        "e6a723f1fcf27681c88c12a2c905ff6d2e47cf92", "c0fb2a0fe2aee8994a5931c813e2f7a6abe3de7e",
+        "8d3763e7db4ec5efbcdd0438b8bac80756bd27d9", "5e8dc95b34b8bda3e7390df72c4d0bf247477d75",
+        "d8dffbf4c95253ff91a89befafce3d491de863f5", "353edcc4e2f8ed6c1b8f150ea6ee6c4bfb0fc07c",
+        "f8246dcfd8569916754618b37998da9315ae8645", "25b43098d31e0889c77d66728e7552e20584c629",
+        "8518c867a15f421293d6059cf0bece2678f33817", "fbb5236e70dc8b756c088bf5d22f95415456a908",
+    ],
+    "wisconsin": [
+        "7075eb3f93c1d3b83e06da64668e210b227121b1", "ab9f390a256fa1ae2424142d3a3dd28003bf72a9",
+        "9f145e3f4a1bc7f4d946171d39af44b79e4cb1db", "36eaef8112140da094d95131f9bba04569636900",
+        "19ba295b6a92e3a91f4bb5c359794427d797b6bc", "357cf114cee0bd3fe236ba05916e006bfc4dc581",
+        "bd225997a9503295914bb6ffa0d94b99b7fe297a", "fd8e63a89afd4a1fa4a9f5478ec06ad05d020b94",
+        "3103eb8c6bf0b293942045d364ce5e332ade24d0", "33f296fe7cc603e6045a291af964902c31afe95a",
+    ],
+    "actor": [
+        "e33c41a0991c23a8111bb633676e91e4967862a4", "31b745751814c2c15ca02567799fc1ae9e5216e1",
+        "2d2085d8bd2057683e944cf0a245cbc91077844e", "fca2b232bc65b4e2438ed91d21c0464ad4bce26b",
+        "f32667028a3296e892877078c89680d1d1071ae9", "43b14a95480ab1f51907fc76928410069f04bd0e",
+        "497c620b6d1fd679cd1ed4a1a414f41f138f997e", "748f205495fc00bf546a06d35403e59c62c5c747",
+        "e639ad254a823e6ad12f88f344b00765206d5616", "50a8af11775cdab75145cb6d498f09af5bcf09f6",
+    ],
 }  # fmt: skip
 
 
@@ -343,8 +429,36 @@ def default_data_dir() -> Path:
     return Path(os.environ.get("AMPGCL_DATA") or cache / "ampgcl")
 
 
-def load(name: str, data_dir: str | Path | None = None) -> Graph:
-    """`demo`, a name in DATASETS (downloaded once into `data_dir`), or the path of an .npz file."""
+def fetch(url: str, files: Mapping[str, str | None], folder: Path) -> list[Path]:
+    """The files' paths in the folder, into which any that it lacks are downloaded."""
+    for name, expected_hash in files.items():
+        if not (folder / name).exists():
+            log.info(f"downloading {url}/{name}")
+            download(f"{url}/{name}", folder / name, expected_hash)
+    return [folder / name for name in files]
+
+
+def given_splits(name: str, paths: Sequence[Path], graph: Graph) -> list[Split]:
+    """The splits that come with a graph, which was read from these paths."""
+    if name == "ogbn-arxiv":
+        parts = (ogb_table(paths[0], f"split/time/{part}") for part in ("train", "valid", "test"))
+        return [Split(*parts)]
+    if name in DATASETS and name not in GEOM_GCN_SPLITS:
+        return graph.fixed_splits
+    splits = []
+    for path in paths:
+        with np.load(path) as arrays:
+            splits += splits_in(arrays, graph.require_labels())
+    return splits
+
+
+def load(name: str, data_dir: str | Path | None = None, given_split: bool = False) -> Graph:
+    """`demo`, a name in DATASETS (downloaded once into `data_dir`), or the path of an .npz file.
+
+    `given_split` takes the splits from the file's masks, or from the dataset's authors.
+    """
+    if given_split and name.lower() in ("demo", "computers", "cs"):
+        raise ValueError(f"{name} comes with no split: drop --split given")
     if name.lower() == "demo":
         return demo()
     if name.lower().endswith(".npz"):
@@ -353,16 +467,19 @@ def load(name: str, data_dir: str | Path | None = None) -> Graph:
     elif name.lower() in DATASETS:
         name = name.lower()
         read, url, files = DATASETS[name]
-        folder = Path(data_dir or default_data_dir()).expanduser() / name
-        paths = [folder / file for file in files]
-        for path in paths:
-            if not path.exists():
-                log.info(f"downloading {url}/{path.name}")
-                download(f"{url}/{path.name}", path, files[path.name])
+        paths = fetch(url, files, Path(data_dir or default_data_dir()).expanduser() / name)
     else:
         raise ValueError(f"{name!r} is not an .npz file or one of demo, {', '.join(DATASETS)}")
+    split_paths = paths
+    if given_split and name in GEOM_GCN_SPLITS:
+        stem = url.rpartition("/")[2]  # Actor is called film there
+        hashes = enumerate(GEOM_GCN_SPLITS[name])
+        files = {f"{stem}_split_0.6_0.2_{number}.npz": known for number, known in hashes}
+        split_paths = fetch(f"{GEOM_GCN}/splits", files, paths[0].parent)
     try:
         graph = read(*paths)
+        if given_split:
+            graph.fixed_splits = given_splits(name, split_paths, graph)
     except READ_ERRORS as error:
         raise ValueError(f"could not read {os.path.commonpath(paths)}: {error}") from error
     if name in DATASETS:

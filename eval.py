@@ -1,154 +1,121 @@
-"""Score embeddings against labels, plot them, or list a node's nearest neighbours.
+"""From a run's folder to scores, links, neighbours, clusters, a plot, or a comparison of runs.
 
-python eval.py DIR [--plot] [--similar ID]
+python eval.py DIR [--links K] [--neighbours K] [--clusters K] [--plot] [--similar ID]
+python eval.py DIR DIR...
 """
 
 import argparse
-import contextlib
-import io
-import json
-import warnings
-from collections.abc import Callable, Callable, Iterator, Mapping, Sequence
+import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-import scipy.sparse as sp
-import torch
-from sklearn import metrics
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
-from sklearn.utils.parallel import Parallel, delayed
-from threadpoolctl import threadpool_limits
 
-from ampgcl import Matrix, as_features, densify, gcn_normalize, write_whole
-
+# isort: off
 if TYPE_CHECKING or not __package__:
+    import answers
     import data
-    from console import plain_errors, say
+    import folders
+    import paired
+    import plots
+    import tables
+    from console import plain_errors, refuse, say, talking
+    from embedder import Embedder
+    from scoring import (
+        HEADINGS, STRENGTHS, Scores, aligned, controls, fit_probe, judge, main_metric,
+        mean_and_spread, quiet_solvers, roc_auc, score, score_controls, table, why_unscorable,
+    )  # fmt: skip
 else:
-    from . import data
-    from .console import plain_errors, say
+    from . import answers, data, folders, paired, plots, tables
+    from .console import plain_errors, refuse, say, talking
+    from .embedder import Embedder
+    from .scoring import (
+        HEADINGS, STRENGTHS, Scores, aligned, controls, fit_probe, judge, main_metric,
+        mean_and_spread, quiet_solvers, roc_auc, score, score_controls, table, why_unscorable,
+    )  # fmt: skip
+# isort: on
 
-STRENGTHS = (0.01, 0.1, 1, 10, 100, 1000, 10_000)  # the probe's C
-HEADINGS = {
-    "accuracy": "accuracy", "precision": "precision", "recall": "recall", "f1": "F1",
-    "auc": "ROC AUC", "nmi": "NMI", "ari": "ARI",
-}  # fmt: skip
-LARGEST_CONTROL = 4e8  # entries of the dense Â²X
+# The protocol is in scoring.py, and can be imported from here too.
+__all__ = [
+    "HEADINGS", "STRENGTHS", "Scores", "controls", "fit_probe", "judge", "main_metric",
+    "mean_and_spread", "quiet_solvers", "roc_auc", "score", "score_controls", "table",
+    "why_unscorable", "main", "plain_errors",
+]  # fmt: skip
+
 NEAREST = 10  # nodes that --similar lists
-MAP_NODES = 3000
-MAP_CLASSES = 20  # the largest, which get a colour
-
-Scores = dict[str, float]
-
-
-def main_metric(labels: np.ndarray) -> str:
-    return "auc" if len(data.classes(labels)) == 2 else "accuracy"
+COLUMNS = {
+    "predictions": ("id", "label", "confidence"),
+    "links": ("source", "target", "score"),
+    "neighbours": ("id", "neighbour", "cosine"),
+    "clusters": ("id", "cluster"),
+}
 
 
-def why_unscorable(labels: np.ndarray | None, split: data.Split | None) -> str | None:
-    if labels is None or split is None:
-        return "there are no labels"
-    if len(data.classes(labels)) < 2:
-        return "the labels have only one class"
-    if min(len(np.unique(labels[nodes])) for nodes in split) < 2:
-        return "too few nodes share a label to make training, validation and test sets"
-    return None
+def answer_path(run: folders.SavedRun, answer: str) -> Path:
+    """Where an answer goes. It replaces an earlier one, but not a file of the user's own."""
+    path = run.folder / f"{answer}.csv"
+    start = ",".join(COLUMNS[answer]).encode() + b'\n"'
+    if path.exists():
+        with path.open("rb") as file:
+            if not start.startswith(file.read(len(start))):
+                raise ValueError(f"{path} is not as eval.py writes it, so is kept: move it first")
+    return path
 
 
-def roc_auc(probe: LogisticRegression, z: Matrix, labels: np.ndarray) -> float:
-    """The mean of each class against the rest, over the classes present."""
-    columns = zip(probe.classes_, probe.predict_proba(z).T, strict=True)
-    areas = [metrics.roc_auc_score(labels == c, chances) for c, chances in columns if c in labels]
-    return float(np.mean(areas))
+def write_answer(run: folders.SavedRun, answer: str, nodes: np.ndarray, *cells: np.ndarray) -> None:
+    path = answer_path(run, answer)
+    tables.write_columns(path, COLUMNS[answer], tables.as_cells(run.ids)[nodes], *cells)
+    say(f"wrote {len(nodes):,} rows in {path}")
 
 
-def judge(labels: np.ndarray) -> Callable[[LogisticRegression, Matrix, np.ndarray], float]:
-    """The main metric, as a function of a probe, some rows and their labels."""
-    return roc_auc if main_metric(labels) == "auc" else LogisticRegression.score
+def write_pairs(run: folders.SavedRun, answer: str, pairs: answers.Pairs) -> None:
+    write_answer(run, answer, pairs.sources, tables.as_cells(run.ids)[pairs.targets], pairs.scores)
 
 
-@contextlib.contextmanager
-def quiet_solvers() -> Iterator[None]:
-    # BLAS's threads and scikit-learn's own fight over the cores: one is three times as fast.
-    with warnings.catch_warnings(), threadpool_limits(1, "blas"):
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        yield
-
-
-def fit_probe(
-    z: Matrix, labels: np.ndarray, train: np.ndarray, validation: np.ndarray
-) -> tuple[LogisticRegression, float]:
-    """The logistic regression on unit rows whose C does best on validation nodes, and how well."""
-    z_train = normalize(z[train])
-    z_validation = normalize(z[validation])
-    fits = (delayed(LogisticRegression(C=c, max_iter=500).fit) for c in STRENGTHS)
-    with quiet_solvers():
-        threads = Parallel(torch.get_num_threads(), prefer="threads")
-        probes = threads(fit(z_train, labels[train]) for fit in fits)
-        results = [judge(labels)(probe, z_validation, labels[validation]) for probe in probes]
-    return probes[np.argmax(results)], 100 * float(max(results))
-
-
-def score(z: Matrix, labels: np.ndarray, split: data.Split) -> Scores:
-    """Test-node percentages: the probe's (macro averages), and those of k-means."""
-    probe, validation = fit_probe(z, labels, split.train, split.validation)
-    z_test = normalize(z[split.test])
-    truth = labels[split.test]
-    predicted = probe.predict(z_test)
-    precision, recall, f1, _ = metrics.precision_recall_fscore_support(
-        truth, predicted, average="macro", zero_division=0
-    )
-    with quiet_solvers():
-        clusters = KMeans(len(np.unique(truth)), n_init=3, random_state=0).fit_predict(z_test)
-    shares = {
-        "accuracy": np.mean(predicted == truth),
-        "precision": precision,
-        "recall": recall,
-        "f1": f1,
-        "auc": roc_auc(probe, z_test, truth),
-        "nmi": metrics.normalized_mutual_info_score(truth, clusters),
-        "ari": metrics.adjusted_rand_score(truth, clusters),
-    }
-    percentages = {name: 100 * float(share) for name, share in shares.items()}
-    return percentages | {"validation": validation}
-
-
-def controls(graph: data.Graph) -> Iterator[tuple[str, Matrix]]:
-    """What a method must beat to be worth its training: X, and Â²X where it fits in memory."""
-    if graph.x is None:
+def write_predictions(run: folders.SavedRun) -> None:
+    """For the blank labels, if there are any. Labels of films say nothing of users."""
+    wanted = run.labels == data.UNLABELLED
+    if run.bipartite and run.kinds is not None:
+        wanted &= np.isin(run.kinds, run.kinds[~wanted])
+    if not wanted.any() or len(data.classes(run.labels)) < 2:
         return
-    x = as_features(graph.x)
-    if sp.issparse(x):  # k-means needs 32-bit indices, which this constructor prefers
-        x = sp.csr_matrix((x.data, x.indices, x.indptr), x.shape)
-    yield "raw features", x
-    if np.prod(x.shape, dtype=float) <= LARGEST_CONTROL:
-        normalised = gcn_normalize(graph.adjacency)
-        yield "2-hop features", normalised @ (normalised @ densify(x))
+    found = answers.predict_labels(run.z, run.labels, run.split)
+    nodes, labels, confidence = (part[wanted[found.nodes]] for part in found)
+    write_answer(run, "predictions", nodes, tables.as_cells(run.class_names)[labels], confidence)
+    if why_unscorable(run.labels, run.split):
+        say("the labels are too few to test these predictions, or their confidence")
+    else:
+        say("the test accuracy says how far to trust them, if the blank nodes are like the rest")
 
 
-def score_controls(graph: data.Graph, splits: Sequence[data.Split]) -> dict[str, list[Scores]]:
-    """A control has no seed, so a fixed split is scored only once."""
-    splits = splits[: len(graph.fixed_splits) or None]
-    labels = graph.require_labels()
-    return {name: [score(z, labels, split) for split in splits] for name, z in controls(graph)}
+def write_links(run: folders.SavedRun, k: int) -> None:
+    if TYPE_CHECKING or not __package__:  # only now, as links needs the scorecard, which needs us
+        import links
+    else:
+        from . import links
 
-
-def mean_and_spread(values: Sequence[float]) -> str:
-    spread = f" ± {np.std(values):.1f}" if len(values) > 1 else ""
-    return f"{np.mean(values):.1f}{spread}"
-
-
-def table(rows: Mapping[str, Sequence[Scores]]) -> str:
-    """A line for each method, from its runs."""
-    lines = [["test nodes, %", *HEADINGS.values()]]
-    for name, runs in rows.items():
-        columns = ([run[metric] for run in runs] for metric in HEADINGS if metric in runs[0])
-        lines.append([name, *map(mean_and_spread, columns)])
-    return "\n".join(name.ljust(16) + "".join(c.rjust(13) for c in cells) for name, *cells in lines)
+    graph = run.graph()
+    model = Embedder.load(run.folder / "model.pt").model_
+    kinds = links.two_kinds(graph)
+    if kinds is not None:
+        first, second = run.kind_names
+        say(f"links join {first} to {second}; train.py --no-bipartite would allow any pair")
+    z = run.z if run.metrics.get("trained") else None
+    if z is None:
+        say("this run came from --model, so its settings are fitted afresh on this graph")
+    say("refitting with a tenth of the edges hidden, to test the links on edges never seen")
+    pairs, trial = links.suggest(graph, model, k, z)
+    if trial.hits:
+        say(f"\n{trial.hidden:,} hidden edges; % with the far end among a node's 20 best links")
+        say(aligned([[name, f"{hits:.1f}"] for name, hits in trial.hits.items()]) + "\n")
+    else:
+        say("not tested: the graph has too few edges to hide a tenth")
+    write_pairs(run, "links", pairs)
+    short = np.count_nonzero(np.bincount(pairs.sources, minlength=len(run.z)) < k)
+    if short:
+        say(f"{short:,} nodes have fewer than {k:,} links open to them")
 
 
 def nearest_nodes(z: np.ndarray, ids: list[str], wanted: str) -> list[str]:
@@ -162,94 +129,65 @@ def nearest_nodes(z: np.ndarray, ids: list[str], wanted: str) -> list[str]:
     return [f"{cosines[other]:6.3f}  {ids[other]}" for other in nearest[:NEAREST]]
 
 
-def draw_map(axes: Any, z: np.ndarray, labels: np.ndarray, names: Sequence[str]) -> None:
-    """t-SNE of a sample of the nodes, with the largest classes in colour."""
-    from matplotlib import colormaps
-    from sklearn.manifold import TSNE
-
-    if len(z) < 3:
-        raise ValueError(f"a t-SNE map needs at least 3 nodes, got {len(z)}")
-    shown = np.random.default_rng(0).permutation(len(z))[:MAP_NODES]
-    tsne = TSNE(perplexity=min(30, len(z) / 3), random_state=0)
-    points = tsne.fit_transform(normalize(z[shown]))
-    sizes = np.bincount(labels[labels != data.UNLABELLED])
-    largest = np.argsort(-sizes)[:MAP_CLASSES]
-    axes.scatter(*points.T, s=6, color="lightgrey" if largest.size else "steelblue", linewidths=0)
-    palette = colormaps["tab10" if len(largest) <= 10 else "tab20"]
-    dots = []
-    for i, label in enumerate(largest):
-        members = points[labels[shown] == label]
-        dots.append(axes.scatter(*members.T, s=6, color=palette(i)))
-    if names:
-        texts = [names[label].replace("$", r"\$") for label in largest]  # $ would start TeX
-        axes.legend(dots, texts, markerscale=2, loc="upper left", bbox_to_anchor=(1, 1))
-    axes.set(title="t-SNE of the embeddings", xticks=[], yticks=[])
+def show_scores(run: folders.SavedRun) -> None:
+    """Print the scores, and write the predictions if train.py did not get so far."""
+    unscorable = why_unscorable(run.labels, run.split)
+    if unscorable or run.split is None:
+        say(f"{len(run.z):,} embeddings of width {run.z.shape[1]}; not scored: {unscorable}")
+    else:
+        stored = run.metrics.get("scores", {})  # none, if the run was stopped while scoring
+        first_runs = {name: runs[:1] for name, runs in stored.items()}
+        say(table(first_runs | {run.metrics["method"]: [score(run.z, run.labels, run.split)]}))
+    if not (run.folder / "predictions.csv").exists() and os.access(run.folder, os.W_OK):
+        write_predictions(run)
 
 
-def plot(path: Path, z: np.ndarray, labels: np.ndarray, names: list[str], losses: dict) -> None:
-    try:
-        from matplotlib.figure import Figure
-    except ImportError as error:
-        raise ValueError("--plot needs matplotlib: pip install matplotlib") from error
-    figure = Figure(figsize=(12, 5), layout="constrained")
-    left, right = figure.subplots(1, 2)
-    draw_map(left, z, labels, names)
-    for name, curve in losses.items():
-        right.plot(curve, label=name)
-    right.set(title="Training losses", xlabel="step")
-    if losses:
-        right.legend()
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=120)
-    write_whole(path, picture.getvalue())
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description="Score, use or compare what training wrote.")
+    add = parser.add_argument
+    add("folders", nargs="+", type=Path, metavar="DIR", help="a run's --out; several are compared")
+    add("--links", type=int, metavar="K", help="suggest K new links a node, and test them")
+    add("--neighbours", type=int, metavar="K", help="find every node's K nearest by cosine")
+    add("--clusters", type=int, metavar="K", help="put the nodes in K clusters")
+    add("--plot", action="store_true", help="draw a t-SNE map and the loss curves")
+    add("--similar", metavar="ID", help="list this node's nearest neighbours")
+    parser.error = refuse  # type: ignore[method-assign]
+    args = parser.parse_args(argv)
+    args.answers = [name for name in COLUMNS if getattr(args, name, None) is not None]
+    if len(args.folders) > 1 and (args.answers or args.plot or args.similar is not None):
+        refuse("several folders are only compared: give one folder, or drop the options")
+    return args
 
 
-def read_part(path: Path, read: Callable[[Path], Any]) -> Any:
-    try:
-        return read(path)
-    except (ValueError, EOFError) as error:
-        raise ValueError(f"{path} is cut off or damaged: {error}") from error
-
-
-def read_json(path: Path) -> Any:
-    return json.loads(path.read_bytes())
-
-
-def read_run(folder: Path) -> tuple[dict[str, Any], np.ndarray, dict[str, Any]]:
-    """What train.py wrote: the metrics, the embeddings and the nodes."""
-    if not (folder / "metrics.json").exists():
-        raise ValueError(f"{folder} holds no finished run: metrics.json is missing")
-    run = read_part(folder / "metrics.json", read_json)
-    nodes = read_part(folder / "nodes.json", read_json)
-    z = read_part(folder / "embeddings.npy", np.load)
-    if len(z) != run["nodes"]:
-        raise ValueError(f"embeddings.npy has {len(z)} rows, but the run had {run['nodes']} nodes")
-    return run, z, nodes
+def answer(run: folders.SavedRun, args: argparse.Namespace) -> None:
+    for name in args.answers:  # refuse before any work
+        answers.require_count(getattr(args, name), name)
+        answer_path(run, name)
+        folders.require_writable(run.folder, "the run's folder")
+    if args.plot:
+        path = run.folder / "plot.png"
+        plots.plot(path, run.z, run.labels, run.class_names, run.metrics["losses"])
+        say(f"wrote {path}")
+    if args.clusters:
+        found = answers.clusters(run.z, args.clusters)
+        write_answer(run, "clusters", np.arange(len(found)), found)
+    if args.neighbours:
+        write_pairs(run, "neighbours", answers.neighbours(run.z, args.neighbours))
+    if args.links:
+        write_links(run, args.links)
+    if args.similar is not None:
+        say("\n".join(nearest_nodes(run.z, run.ids, args.similar)))
+    elif not args.answers:
+        show_scores(run)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description="Score, plot or search what training wrote.")
-    parser.add_argument("folder", type=Path, help="the --out folder of a run")
-    parser.add_argument("--plot", action="store_true", help="draw a t-SNE map and the loss curves")
-    parser.add_argument("--similar", metavar="ID", help="list this node's nearest neighbours")
-    args = parser.parse_args(argv)
-    with plain_errors():
-        run, z, nodes = read_run(args.folder)
-        labels = np.array(nodes["labels"] or [data.UNLABELLED] * len(z))
-        split = nodes["split"] and data.Split(*(np.array(part, int) for part in nodes["split"]))
-        if args.plot:
-            plot(args.folder / "plot.png", z, labels, nodes["classes"], run["losses"])
-            say(f"wrote {args.folder / 'plot.png'}")
-        unscorable = why_unscorable(labels, split)
-        if args.similar is not None:
-            ids = nodes["ids"] or list(map(str, range(len(z))))
-            say("\n".join(nearest_nodes(z, ids, args.similar)))
-        elif unscorable:
-            say(f"{len(z):,} embeddings of width {z.shape[1]}; not scored: {unscorable}")
+    args = parse(argv)
+    with plain_errors(), talking(False):
+        if len(args.folders) > 1:
+            say(str(paired.compare_folders(args.folders)))
         else:
-            stored = run.get("scores", {})  # none, if the run was stopped while scoring
-            first_runs = {name: runs[:1] for name, runs in stored.items()}
-            say(table(first_runs | {run["method"]: [score(z, labels, split)]}))
+            answer(folders.read_run(args.folders[0]), args)
 
 
 if __name__ == "__main__":

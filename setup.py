@@ -11,8 +11,9 @@ from setuptools.command.build_py import build_py
 
 ROOT = Path(__file__).parent
 SCRIPTS = {
-    "cells", "columns", "console", "data", "delimited", "embedder", "ends", "eval", "folders",
-    "formats", "headings", "ids", "scorecard", "sheets", "splitting", "tables", "train",
+    "answers", "cells", "columns", "console", "data", "delimited", "embedder", "ends", "eval",
+    "folders", "formats", "headings", "ids", "links", "paired", "plots", "scorecard", "scoring",
+    "sheets", "shortlists", "splitting", "tables", "train",
 }  # fmt: skip
 FILES = ["pandas>=2", "pyarrow", "openpyxl", "networkx"]
 

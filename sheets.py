@@ -27,6 +27,7 @@ class Options:
 
     id: Name | None = option("column", "the node column that edges name: a heading, or 1, 2... -1")
     label: Name | None = option("column", "a node column to score against; it is never trained on")
+    split: Name | None = option("column", "a node column that says train, validation or test")
     ignore: Sequence[Name] | None = option("columns", "node columns to leave out")
     categorical: Sequence[Name] | None = option("columns", "node columns to read as categories")
     source: Name | None = option("column", "the edge column where edges start")

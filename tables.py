@@ -1,8 +1,9 @@
-"""A user's edges and node table as a `Graph`, and embeddings back out under their own ids."""
+"""A user's edges and node table as a `Graph`, and results back out under their own ids."""
 
 import collections
 import csv
 import dataclasses
+import io
 import os
 import re
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy.sparse as sp
 
-from ampgcl import as_adjacency, log
+from ampgcl import as_adjacency, log, write_whole
 
 if TYPE_CHECKING or not __package__:
     import cells
@@ -56,7 +57,8 @@ def read_sheets(
     named += [saved.get(name) for name in ("source", "target", "weight")]
     edge_sheet = headings.settle(edge_sheet, "edges", options.edges_header, named, node_sheet)
     if node_sheet is not None:
-        named = [options.id, options.label, saved.get("id"), *(options.ignore or ())]
+        named = [options.id, options.label, options.split, saved.get("id")]
+        named += options.ignore or ()
         node_sheet = headings.settle(node_sheet, "nodes", options.nodes_header, named, edge_sheet)
     return edge_sheet, node_sheet, None if own is None else own.columns[0]
 
@@ -164,6 +166,20 @@ def number_classes(labels: Sequence[str]) -> tuple[list[str], np.ndarray]:
     return [names[key] for key in places], np.array(numbers)
 
 
+def read_split(sheet: Sheet, column: Column, labels: np.ndarray) -> data.Split:
+    """From a column that says train, validation or test. An empty cell is in none of them."""
+    places = {word: i for i, words in enumerate(data.PARTS.values()) for word in words}
+    masks = np.zeros((len(data.PARTS), len(labels)), bool)
+    for cell in column.values:
+        rows = np.flatnonzero(column.equals(cell))
+        if cells.fold(cell) in places:
+            masks[places[cells.fold(cell)], rows] = True
+        elif not cells.is_missing(cell):
+            problem = f"--split takes train, validation, test or an empty cell, not {cell!r}"
+            raise sheet.fault(rows[0], problem)
+    return data.split_of(list(masks), labels)
+
+
 def feature_columns(sheet: Sheet, left_out: set[int]) -> dict[str, Column]:
     features = {}
     for i, (heading, column) in enumerate(zip(sheet.headings, sheet.columns, strict=True)):
@@ -185,6 +201,10 @@ def add_columns(graph: data.Graph, sheet: Sheet, key: int, options: Options, sav
         left_out.add(label)
         unlisted = [""] * (len(graph.ids) - len(sheet))
         graph.class_names, graph.labels = number_classes(sheet.columns[label].cells() + unlisted)
+    if options.split:
+        split = sheet.find("--split", options.split)
+        left_out.add(split)
+        graph.fixed_splits = [read_split(sheet, sheet.columns[split], graph.require_labels())]
     features = feature_columns(sheet, left_out)
 
     values = (column.values for column in features.values())
@@ -208,6 +228,8 @@ def read_graph(
     """The graph in paths, DataFrames or a NetworkX graph. `saved` is a fitted graph's `table`."""
     options = options or Options()
     saved = saved or {}
+    if options.split and not options.label:
+        raise ValueError(f"--split {options.split} needs --label")
     edge_sheet, node_sheet, listed = read_sheets(edges, nodes, options, saved)
     of_nodes = options.id or options.label or options.ignore or options.categorical
     if node_sheet is None and (of_nodes or saved.get("columns")):
@@ -276,3 +298,18 @@ def write_embeddings(path: Path, node_ids: Sequence[str], z: np.ndarray) -> None
         for node, row in zip(node_ids, z, strict=True):
             id_cell.writerow([as_spreadsheet_text(node)])
             file.write(numbers % tuple(row.tolist()))
+
+
+def as_cells(texts: Sequence[str]) -> np.ndarray:
+    """Ids or labels for `write_columns`, in an array that row numbers can index."""
+    return np.array([as_spreadsheet_text(text) for text in texts], object)
+
+
+def write_columns(path: Path, headings: Sequence[str], *cells: np.ndarray) -> None:
+    """A CSV file, whole or not at all, in which text is quoted and numbers are not."""
+    rounded = (part.astype(float).round(6) if part.dtype.kind == "f" else part for part in cells)
+    text = io.StringIO()
+    text.write(",".join(headings) + "\n")
+    writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows(zip(*(part.tolist() for part in rounded), strict=True))
+    write_whole(path, text.getvalue().encode())

@@ -9,12 +9,11 @@ import dataclasses
 import json
 import os
 import platform
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -28,14 +27,17 @@ if TYPE_CHECKING or not __package__:
     import data
     import eval as evaluation
     import folders
+    import scoring
     import tables
+    from console import refuse
     from embedder import METHODS, OPTIONS, Embedder
-    from sheets import Options, printable
+    from sheets import Options
 else:
-    from . import console, data, folders, tables
+    from . import console, data, folders, scoring, tables
     from . import eval as evaluation
+    from .console import refuse
     from .embedder import METHODS, OPTIONS, Embedder
-    from .sheets import Options, printable
+    from .sheets import Options
 
 HETEROPHILOUS = ("cornell", "texas", "wisconsin", "actor")  # the paper's second group
 PRINTED_ACCURACY = {
@@ -54,6 +56,7 @@ class Run(NamedTuple):
     embedder: Embedder
     z: np.ndarray
     seconds: float
+    trained: bool  # on this graph, which a --model was not
 
 
 def make_model(method: str, dataset: str, preset: str | None = None, **params: Any) -> Estimator:
@@ -85,14 +88,12 @@ def add_table_options(parser: Any) -> None:
     parser.add_argument("--nodes", type=Path, help="a node table; its columns become features")
     for field in dataclasses.fields(Options):
         flag = "--" + field.name.replace("_", "-")
-        form = OPTION_FORMS.get(field.metadata["form"]) or {
-            "choices": field.metadata["among"] or None
-        }
-        parser.add_argument(flag, help=field.metadata["help"].replace("%", "%%"), **form)
-
-
-def refuse(message: str) -> NoReturn:
-    sys.exit(f"error: {printable(message)}")
+        word = {"choices": field.metadata["among"] or None}
+        form = OPTION_FORMS.get(field.metadata["form"], word)
+        text = field.metadata["help"].replace("%", "%%")
+        if field.name == "split":
+            text += "; or `given`, for the splits that come with a dataset or an .npz file"
+        parser.add_argument(flag, help=text, **form)
 
 
 def given(args: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
@@ -123,6 +124,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     args = parser.parse_args(argv)
     args.settings = given(args, [field.name for field in fields])
     args.options = given(args, list(OPTIONS))
+    if args.split == "given" and not args.edges:  # then it names no column
+        del args.options["split"]
     args.dataset = (args.graph or "").lower()  # never a table's name, which could be "cora" too
     require_consistent(args)
     return args
@@ -137,7 +140,9 @@ def require_consistent(args: argparse.Namespace) -> None:
         refuse(f"give either {args.graph} or --edges, not both")
     if Path(args.dataset).suffix not in ("", ".npz"):
         refuse(f"{args.graph} is not an .npz file; for any other, write --edges {args.graph}")
-    of_tables = list(given(args, ["nodes", *OPTIONS]))
+    if "split" in args.options and not args.edges:
+        refuse(f"--split {args.split} names a column, which needs --edges; or write --split given")
+    of_tables = list(given(args, ["nodes", *args.options]))
     if of_tables and not args.edges:
         refuse(f"--{of_tables[0].replace('_', '-')} needs --edges")
     if args.model and (args.settings or args.preset or args.ablation or args.categorical):
@@ -182,7 +187,7 @@ def read_graph(args: argparse.Namespace, saved: Embedder | None = None) -> data.
         table = saved.table() if saved else None
         graph = tables.read_graph(args.edges, args.nodes, Options(**args.options), table)
     else:
-        graph = data.load(args.graph or "demo", args.data_dir)
+        graph = data.load(args.graph or "demo", args.data_dir, given_split=bool(args.split))
     log.info(graph.describe())
     return graph
 
@@ -202,7 +207,7 @@ def embed(
             title = f"run {run + 1}/{args.runs}: " if args.runs > 1 else ""
             progress = None if group and group.rank() else console.Progress(title)
             z = embedder.fit_graph(graph, group=group, progress=progress)
-        yield Run(embedder, z, time.perf_counter() - started)
+        yield Run(embedder, z, time.perf_counter() - started, trained=not saved)
 
 
 def describe_run(graph: data.Graph, run: Run) -> dict[str, Any]:
@@ -215,6 +220,7 @@ def describe_run(graph: data.Graph, run: Run) -> dict[str, Any]:
         "preset": model.preset if isinstance(model.preset, str) else "auto",
         "ablation": model.ablation,
         "seed": model.seed,
+        "trained": run.trained,
         "settings": vars(model.settings_),
         "versions": versions(),
         "losses": model.history_,
@@ -234,10 +240,12 @@ def write_run(out: Path, graph: data.Graph, run: Run, split: data.Split | None) 
         "split": split,
         "kinds": graph.kinds,
         "kind_names": graph.kind_names,
+        "bipartite": bool(graph.table.get("bipartite")),
     }
     with folders.staged(out) as folder:
         np.save(folder / "embeddings.npy", run.z)
         run.embedder.save(folder / "model.pt")
+        data.write_npz(folder / "inputs.npz", graph)
         if graph.ids:
             tables.write_embeddings(folder / "embeddings.csv", graph.ids, run.z)
         (folder / "nodes.json").write_text(json.dumps(nodes, default=np.ndarray.tolist))
@@ -250,26 +258,29 @@ def record(args: argparse.Namespace, graph: data.Graph, runs: Iterator[Run], out
     labelled = graph.labels is not None and len(data.classes(graph.labels))
     splits = [graph.split(args.seed + run) for run in range(args.runs)] if labelled else []
     first_split = splits[0] if splits else None
-    unscorable = evaluation.why_unscorable(graph.labels, first_split)
+    unscorable = scoring.why_unscorable(graph.labels, first_split)
     seconds = []
     ours = []
     for number, run in enumerate(runs):
         if number == 0:
             metrics = write_run(out, graph, run, first_split)
+            if labelled:
+                evaluation.write_predictions(folders.read_run(out))
         seconds.append(run.seconds)
         if not unscorable:
-            ours.append(evaluation.score(run.z, graph.require_labels(), splits[number]))
+            ours.append(scoring.score(run.z, graph.require_labels(), splits[number]))
     metrics["fit_seconds"] = seconds
     if unscorable:
         log.info(f"not scored: {unscorable}")
     else:
         log.info("no features, so no controls" if graph.x is None else "scoring the controls")
-        rows = {metrics["method"]: ours} | evaluation.score_controls(graph, splits)
+        rows = {metrics["method"]: ours} | scoring.score_controls(graph, splits)
         metrics["accuracy"] = [scores["accuracy"] for scores in ours]
         metrics["scores"] = dict(rows)
-        if metrics["method"] == "AMPGCL" and args.dataset in PRINTED_ACCURACY:
+        as_printed = not (args.split and args.dataset in HETEROPHILOUS)  # the paper drew its own
+        if metrics["method"] == "AMPGCL" and args.dataset in PRINTED_ACCURACY and as_printed:
             rows["paper's figure"] = [{"accuracy": PRINTED_ACCURACY[args.dataset]}]
-        log.info(f"\n{evaluation.table(rows)}\n")
+        log.info(f"\n{scoring.table(rows)}\n")
     ampgcl.write_whole(out / "metrics.json", json.dumps(metrics, indent=1).encode())
 
 

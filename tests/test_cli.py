@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import eval as evaluation
+import scoring
 import train
 
 
@@ -191,7 +192,7 @@ def raising(error):
 @pytest.mark.parametrize("stage", ["score", "score_controls"])
 def test_ctrl_c_while_scoring_keeps_the_run(cli, refusal, npz, graph, monkeypatch, stage):
     with monkeypatch.context() as patch:
-        patch.setattr(evaluation, stage, raising(KeyboardInterrupt))
+        patch.setattr(scoring, stage, raising(KeyboardInterrupt))
         assert refusal(npz(node_labels=graph.labels), "--out", "run") == "interrupted"
     assert len(np.load("run/embeddings.npy")) == 90
     assert "accuracy" in cli("run", main=evaluation.main)

@@ -1,0 +1,137 @@
+"""From embeddings to each node's label, nearest neighbours and cluster."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, softmax
+from sklearn.base import clone
+from sklearn.cluster import KMeans
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
+
+from ampgcl import most_similar, require_memory, sample_of, search_cells
+
+if TYPE_CHECKING or not __package__:
+    import data
+    import scoring
+else:
+    from . import data, scoring
+
+UNTESTED_STRENGTH = 10  # the classifier's C, where labels are too few to choose one
+LOG_SHARPNESS = (-5, 10)  # the range searched; a probe with a small C needs a large factor
+EXACT_POOL = 40_000  # nodes among which the search for the nearest is exact
+CLUSTERED = 100_000  # nodes that place the centres, unless the clusters are very many
+BYTES_A_PAIR = 150  # while pairs are found and written
+
+
+class Predictions(NamedTuple):
+    nodes: np.ndarray  # those without a label
+    labels: np.ndarray  # class numbers
+    confidence: np.ndarray  # the estimated chance that the label is right
+
+
+class Pairs(NamedTuple):
+    """Row numbers, by source, and within a source from the best down."""
+
+    sources: np.ndarray
+    targets: np.ndarray
+    scores: np.ndarray
+
+
+def logits(probe: LogisticRegression, z: np.ndarray) -> np.ndarray:
+    """(n, classes), also for two classes, of which scikit-learn gives one column."""
+    margins = probe.decision_function(z)
+    return margins if margins.ndim == 2 else np.column_stack([np.zeros(len(z)), margins])
+
+
+def sharpness(probe: LogisticRegression, z: np.ndarray, labels: np.ndarray) -> float:
+    """The factor on the logits under which held-out labels are likeliest (temperature scaling)."""
+    margins = logits(probe, z)
+    truth = labels[:, None] == probe.classes_
+    # One imagined node of any class, so that a few right answers do not make for certainty.
+    targets = (len(z) * truth + 1 / truth.shape[1]) / (len(z) + 1)
+
+    def loss(log_factor: float) -> float:
+        return -(targets * log_softmax(np.exp(log_factor) * margins, axis=1)).sum()
+
+    return float(np.exp(minimize_scalar(loss, bounds=LOG_SHARPNESS, method="bounded").x))
+
+
+def predict_labels(
+    z: np.ndarray, labels: np.ndarray, split: data.Split | None = None
+) -> Predictions:
+    """A label for each node whose own is -1, from a classifier fitted on all the others.
+
+    The split's validation nodes choose its strength and calibrate its confidence.
+    """
+    if len(data.classes(labels)) < 2:
+        raise ValueError("predicting labels needs labelled nodes of at least two classes")
+    z = normalize(z)
+    split = split or data.random_split(labels, 0)
+    known = labels != data.UNLABELLED
+    classifier = LogisticRegression(C=UNTESTED_STRENGTH)
+    factor = 1.0
+    if not scoring.why_unscorable(labels, split):
+        probe, _ = scoring.fit_probe(z, labels, split.train, split.validation)
+        classifier = clone(probe)
+        factor = sharpness(probe, z[split.validation], labels[split.validation])
+        # The same penalty for each node as the probe had, so that the factor carries over.
+        classifier.C *= len(split.train) / known.sum()
+    with scoring.quiet_solvers():
+        classifier.fit(z[known], labels[known])
+    chances = softmax(factor * logits(classifier, z)[~known], axis=1)
+    predicted = classifier.classes_[chances.argmax(axis=1)]
+    return Predictions(np.flatnonzero(~known), predicted, chances.max(axis=1))
+
+
+def require_count(k: int, what: str) -> None:
+    if not isinstance(k, int | np.integer) or k < 1:
+        raise ValueError(f"the number of {what} must be a whole number from 1, got {k!r}")
+
+
+def nearest(
+    z: np.ndarray, nodes: np.ndarray, pool: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For distinct nodes, the highest cosines in a pool and whose they are. z has unit rows."""
+    count = min(count, len(pool))
+    if len(pool) <= EXACT_POOL:
+        cosines, places = most_similar(z[nodes], z[pool], count)
+        return cosines, pool[places]
+    cosines = np.empty((len(nodes), count), np.float32)
+    found = np.empty((len(nodes), count), int)
+    row_of = np.full(len(z), -1)
+    row_of[nodes] = np.arange(len(nodes))
+    in_pool = np.isin(np.arange(len(z)), pool)
+    for queries, candidates in search_cells(z):
+        queries = queries[row_of[queries] >= 0]
+        candidates = np.union1d(candidates[in_pool[candidates]], pool[:count])  # never too few
+        highest, places = most_similar(z[queries], z[candidates], count)
+        cosines[row_of[queries]] = highest
+        found[row_of[queries]] = candidates[places]
+    return cosines, found
+
+
+def neighbours(z: np.ndarray, k: int, nodes: np.ndarray | None = None) -> Pairs:
+    """The k nearest others by cosine, of every node or of these. Approximate past EXACT_POOL."""
+    require_count(k, "neighbours")
+    everyone = np.arange(len(z))
+    nodes = everyone if nodes is None else np.unique(nodes)
+    require_memory(BYTES_A_PAIR * len(nodes) * min(k, len(z)), f"{k:,} neighbours a node")
+    cosines, found = nearest(normalize(z), nodes, everyone, k + 1)  # one may be the node itself
+    keep = found != nodes[:, None]
+    keep &= keep.cumsum(axis=1) <= k
+    return Pairs(nodes[keep.nonzero()[0]], found[keep], cosines[keep].clip(-1, 1))
+
+
+def clusters(z: np.ndarray, k: int, seed: int = 0) -> np.ndarray:
+    """Each node's cluster by k-means on unit rows. Cluster 0 is the largest."""
+    require_count(k, "clusters")
+    if k > z.shape[0]:
+        raise ValueError(f"{z.shape[0]:,} nodes cannot make {k:,} clusters")
+    z = normalize(z)
+    sample = z[sample_of(z.shape[0], max(CLUSTERED, 10 * k))]
+    with scoring.quiet_solvers():
+        found = KMeans(k, n_init=3, random_state=seed).fit(sample).predict(z)
+    by_size = np.argsort(-np.bincount(found), kind="stable")
+    return np.argsort(by_size)[found]

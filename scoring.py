@@ -1,0 +1,146 @@
+"""The protocol: a linear probe and k-means on an embedding, beside the untrained controls."""
+
+import contextlib
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from sklearn import metrics
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
+from sklearn.utils.parallel import Parallel, delayed
+from threadpoolctl import threadpool_limits
+
+from ampgcl import Matrix, as_features, densify, gcn_normalize
+
+if TYPE_CHECKING or not __package__:
+    import data
+else:
+    from . import data
+
+STRENGTHS = (0.01, 0.1, 1, 10, 100, 1000, 10_000)  # the probe's C
+HEADINGS = {
+    "accuracy": "accuracy", "precision": "precision", "recall": "recall", "f1": "F1",
+    "auc": "ROC AUC", "nmi": "NMI", "ari": "ARI",
+}  # fmt: skip
+LARGEST_CONTROL = 4e8  # entries of the dense Â²X
+
+Scores = dict[str, float]
+
+
+def main_metric(labels: np.ndarray) -> str:
+    return "auc" if len(data.classes(labels)) == 2 else "accuracy"
+
+
+def why_unscorable(labels: np.ndarray | None, split: data.Split | None) -> str | None:
+    if labels is None or split is None:
+        return "there are no labels"
+    if len(data.classes(labels)) < 2:
+        return "the labels have only one class"
+    if min(len(np.unique(labels[nodes])) for nodes in split) < 2:
+        return "too few nodes share a label to make training, validation and test sets"
+    return None
+
+
+def roc_auc(probe: LogisticRegression, z: Matrix, labels: np.ndarray) -> float:
+    """The mean of each class against the rest, over the classes present."""
+    columns = zip(probe.classes_, probe.predict_proba(z).T, strict=True)
+    areas = [metrics.roc_auc_score(labels == c, chances) for c, chances in columns if c in labels]
+    return float(np.mean(areas))
+
+
+def judge(labels: np.ndarray) -> Callable[[LogisticRegression, Matrix, np.ndarray], float]:
+    """The main metric, as a function of a probe, some rows and their labels."""
+    return roc_auc if main_metric(labels) == "auc" else LogisticRegression.score
+
+
+@contextlib.contextmanager
+def quiet_solvers() -> Iterator[None]:
+    # BLAS's threads and scikit-learn's own fight over the cores: one is three times as fast.
+    with warnings.catch_warnings(), threadpool_limits(1, "blas"):
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        yield
+
+
+def fit_probe(
+    z: Matrix, labels: np.ndarray, train: np.ndarray, validation: np.ndarray
+) -> tuple[LogisticRegression, float]:
+    """The logistic regression on unit rows whose C does best on validation nodes, and how well."""
+    z_train = normalize(z[train])
+    z_validation = normalize(z[validation])
+    probes = [LogisticRegression(C=c, max_iter=500) for c in STRENGTHS]
+    with quiet_solvers():
+        threads = Parallel(torch.get_num_threads(), require="sharedmem")
+        threads(delayed(probe.fit)(z_train, labels[train]) for probe in probes)
+        results = [judge(labels)(probe, z_validation, labels[validation]) for probe in probes]
+    return probes[np.argmax(results)], 100 * float(max(results))
+
+
+def score(z: Matrix, labels: np.ndarray, split: data.Split) -> Scores:
+    """Test-node percentages: the probe's (macro averages), and those of k-means."""
+    probe, validation = fit_probe(z, labels, split.train, split.validation)
+    z_test = normalize(z[split.test])
+    truth = labels[split.test]
+    predicted = probe.predict(z_test)
+    precision, recall, f1, _ = metrics.precision_recall_fscore_support(
+        truth, predicted, average="macro", zero_division=0
+    )
+    with quiet_solvers():
+        clusters = KMeans(len(np.unique(truth)), n_init=3, random_state=0).fit_predict(z_test)
+    shares = {
+        "accuracy": np.mean(predicted == truth),
+        "precision": precision,
+        "recall": recall,
+        "f1": f1,
+        "auc": roc_auc(probe, z_test, truth),
+        "nmi": metrics.normalized_mutual_info_score(truth, clusters),
+        "ari": metrics.adjusted_rand_score(truth, clusters),
+    }
+    percentages = {name: 100 * float(share) for name, share in shares.items()}
+    return percentages | {"validation": validation}
+
+
+def controls(graph: data.Graph) -> Iterator[tuple[str, Matrix]]:
+    """What a method must beat to be worth its training: X, and Â²X where it fits in memory."""
+    if graph.x is None:
+        return
+    x = as_features(graph.x)
+    if sp.issparse(x):  # k-means needs 32-bit indices, which this constructor prefers
+        x = sp.csr_matrix((x.data, x.indices, x.indptr), x.shape)
+    yield "raw features", x
+    if np.prod(x.shape, dtype=float) <= LARGEST_CONTROL:
+        normalised = gcn_normalize(graph.adjacency)
+        yield "2-hop features", normalised @ (normalised @ densify(x))
+
+
+def score_controls(graph: data.Graph, splits: Sequence[data.Split]) -> dict[str, list[Scores]]:
+    """A control has no seed, so a fixed split is scored only once."""
+    splits = splits[: len(graph.fixed_splits) or None]
+    labels = graph.require_labels()
+    return {name: [score(z, labels, split) for split in splits] for name, z in controls(graph)}
+
+
+def mean_and_spread(values: Sequence[float]) -> str:
+    spread = f" ± {np.std(values):.1f}" if len(values) > 1 else ""
+    return f"{np.mean(values):.1f}{spread}"
+
+
+def table(rows: Mapping[str, Sequence[Scores]]) -> str:
+    """A line for each method, from its runs."""
+    lines = [["test nodes, %", *HEADINGS.values()]]
+    for name, runs in rows.items():
+        columns = ([run[metric] for run in runs] for metric in HEADINGS if metric in runs[0])
+        lines.append([name, *map(mean_and_spread, columns)])
+    return aligned(lines)
+
+
+def aligned(lines: Sequence[Sequence[str]]) -> str:
+    """Rows of a name and its figures, as text."""
+    width = max(16, *(len(line[0]) for line in lines))
+    rows = (name.ljust(width) + "".join(c.rjust(13) for c in cells) for name, *cells in lines)
+    return "\n".join(rows)
