@@ -100,6 +100,10 @@ def arxiv_zip(*extra):
             "node-label": "0\n0\n1\n",
         }.items():
             archive.writestr(f"arxiv/raw/{name}.csv.gz", gzip.compress(text.encode(), mtime=0))
+        for node, part in enumerate(["test", "train", "valid"]):
+            archive.writestr(
+                f"arxiv/split/time/{part}.csv.gz", gzip.compress(b"%d" % node, mtime=0)
+            )
         for name in extra:
             archive.writestr(name, "")
     return buffer.getvalue()

@@ -56,6 +56,7 @@ def test_the_commands_work_beside_a_users_own_modules(tmp_path, graph, source):
     )
     assert "wrote" in run(scripts / "ampgcl-train", "g.npz", "--out", "run", cwd=work)
     assert "raw features" in run(scripts / "ampgcl-eval", "run", cwd=work)
+    assert "Adamic-Adar" in run(scripts / "ampgcl-eval", "run", "--links", "2", cwd=work)
     program = """
 from ampgcl_tools.embedder import Embedder
 print(*Embedder().fit([("a", "b"), ("b", "c"), ("c", "d")]).ids_)
