@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
-from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
@@ -18,8 +17,10 @@ if TYPE_CHECKING or not __package__:
 else:
     from . import data, scoring
 
-UNTESTED_STRENGTH = 10  # the classifier's C, where labels are too few to choose one
-LOG_SHARPNESS = (-5, 10)  # the range searched; a probe with a small C needs a large factor
+UNTESTED_STRENGTH = 50  # of the classifier, where labels are too few to choose one
+ENOUGH_HELD_OUT = 1000  # labels to tune on; where they are few, a fifth is held out several times
+MOST_ROUNDS = 5
+LOG_FACTORS = (-5, 10)  # searched for the logits; a small C needs a large factor
 EXACT_POOL = 40_000  # nodes among which the search for the nearest is exact
 CLUSTERED = 100_000  # nodes that place the centres, unless the clusters are very many
 BYTES_A_PAIR = 150  # while pairs are found and written
@@ -45,17 +46,39 @@ def logits(probe: LogisticRegression, z: np.ndarray) -> np.ndarray:
     return margins if margins.ndim == 2 else np.column_stack([np.zeros(len(z)), margins])
 
 
-def sharpness(probe: LogisticRegression, z: np.ndarray, labels: np.ndarray) -> float:
-    """The factor on the logits under which held-out labels are likeliest (temperature scaling)."""
-    margins = logits(probe, z)
-    truth = labels[:, None] == probe.classes_
+def calibrate(margins: np.ndarray, truth: np.ndarray) -> float:
+    """Temperature scaling: the factor on these logits under which the truth is likeliest."""
     # One imagined node of any class, so that a few right answers do not make for certainty.
-    targets = (len(z) * truth + 1 / truth.shape[1]) / (len(z) + 1)
+    targets = (len(truth) * truth + 1 / truth.shape[1]) / (len(truth) + 1)
 
     def loss(log_factor: float) -> float:
         return -(targets * log_softmax(np.exp(log_factor) * margins, axis=1)).sum()
 
-    return float(np.exp(minimize_scalar(loss, bounds=LOG_SHARPNESS, method="bounded").x))
+    return float(np.exp(minimize_scalar(loss, bounds=LOG_FACTORS, method="bounded").x))
+
+
+def tune(z: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+    """The strength that gets most held-out labels right, and the factor for its logits.
+
+    A strength is C times the nodes fitted, so that the factor carries over to a fit on more.
+    """
+    margins = []  # for each round, (strengths, held-out nodes, classes)
+    truths: list[np.ndarray] = []
+    held_out = 0
+    while held_out < ENOUGH_HELD_OUT and len(truths) < MOST_ROUNDS:
+        split = data.random_split(labels, len(truths))
+        if len(data.classes(labels[split.test])) < 2:
+            return UNTESTED_STRENGTH, 1
+        rest = np.concatenate([split.train, split.validation])
+        probes = scoring.fit_each_strength(z[rest], labels[rest])
+        margins.append([logits(probe, z[split.test]) for probe in probes])
+        truths.append(labels[split.test, None] == data.classes(labels))
+        held_out += len(split.test)
+    truth = np.vstack(truths)
+    pooled = np.hstack(margins)
+    right = truth[np.arange(held_out), pooled.argmax(axis=2)].sum(axis=1)
+    best = right.argmax()
+    return scoring.STRENGTHS[best] * len(rest), calibrate(pooled[best], truth)
 
 
 def predict_labels(
@@ -63,21 +86,17 @@ def predict_labels(
 ) -> Predictions:
     """A label for each node whose own is -1, from a classifier fitted on all the others.
 
-    The split's validation nodes choose its strength and calibrate its confidence.
+    Held-out labels choose its strength and calibrate it, but never those of a split's test nodes.
     """
     if len(data.classes(labels)) < 2:
         raise ValueError("predicting labels needs labelled nodes of at least two classes")
     z = normalize(z)
-    split = split or data.random_split(labels, 0)
     known = labels != data.UNLABELLED
-    classifier = LogisticRegression(C=UNTESTED_STRENGTH)
-    factor = 1.0
-    if not scoring.why_unscorable(labels, split):
-        probe, _ = scoring.fit_probe(z, labels, split.train, split.validation)
-        classifier = clone(probe)
-        factor = sharpness(probe, z[split.validation], labels[split.validation])
-        # The same penalty for each node as the probe had, so that the factor carries over.
-        classifier.C *= len(split.train) / known.sum()
+    for_tuning = labels.copy()
+    if split:
+        for_tuning[split.test] = data.UNLABELLED
+    strength, factor = tune(z, for_tuning)
+    classifier = LogisticRegression(C=strength / known.sum(), max_iter=500)
     with scoring.quiet_solvers():
         classifier.fit(z[known], labels[known])
     chances = softmax(factor * logits(classifier, z)[~known], axis=1)

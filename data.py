@@ -172,8 +172,10 @@ def read_npz(path: Path) -> Graph:
         if "adj_data" not in arrays and "edges" not in arrays:
             raise ValueError(f"expected an array called edges or adj_data, found {arrays.files}")
         known = ("adj_", "attr_", "edges", "node_features", "labels", "node_labels")
-        unused = [name for name in arrays if not name.startswith(known)]
-        unused = [name for name in unused if not name.endswith(("_mask", "_masks"))]
+        masks = [name for name in arrays if name.endswith(("_mask", "_masks"))]
+        unused = [name for name in arrays if not name.startswith(known) and name not in masks]
+        if masks:
+            log.info(f"{path} has masks, which only --split given uses")
         if unused:
             log.info(f"{path}: not using {', '.join(unused)} (features are node_features)")
         edges = csr("adj") if "adj_data" in arrays else arrays["edges"]
@@ -214,7 +216,8 @@ def number_labels(labels: np.ndarray, nodes: int) -> tuple[list[str], np.ndarray
     blank = "" if labels.dtype.kind == "U" else -1
     known = (labels != blank) & (labels == labels)  # NaN is not equal to itself
     numbers = np.full(nodes, UNLABELLED)
-    names, numbers[known] = np.unique(labels[known], return_inverse=True)
+    names, places = np.unique(labels[known], return_inverse=True)
+    numbers[known] = places
     if names.dtype.kind == "S":
         names = np.char.decode(names, errors="replace")
     padding = ".0" if names.dtype.kind == "f" else ""  # NaN makes floats of whole numbers

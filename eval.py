@@ -82,8 +82,9 @@ def write_predictions(run: folders.SavedRun) -> None:
     if not wanted.any() or len(data.classes(run.labels)) < 2:
         return
     found = answers.predict_labels(run.z, run.labels, run.split)
-    nodes, labels, confidence = (part[wanted[found.nodes]] for part in found)
-    write_answer(run, "predictions", nodes, tables.as_cells(run.class_names)[labels], confidence)
+    keep = wanted[found.nodes]
+    labels = tables.as_cells(run.class_names)[found.labels[keep]]
+    write_answer(run, "predictions", found.nodes[keep], labels, found.confidence[keep])
     if why_unscorable(run.labels, run.split):
         say("the labels are too few to test these predictions, or their confidence")
     else:

@@ -101,8 +101,11 @@ def fit_ranker(taught: Iterable[tuple[shortlists.Shortlist, np.ndarray]]) -> Wei
     picks = np.bincount(lists, truth)[lists]  # the true pairs in that shortlist
     x = np.concatenate(signals)
     spread = x.std(axis=0) + 1e-3
-    x = x[picks > 0] / spread
-    truth, lists, picks = (part[picks > 0] for part in (truth, lists, picks))
+    useful = picks > 0  # a shortlist with no true pair teaches nothing
+    x = x[useful] / spread
+    truth = truth[useful]
+    lists = lists[useful]
+    picks = picks[useful]
     prior = spread * [PRIOR.get(name, 0) for name in names]
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:

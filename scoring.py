@@ -67,16 +67,20 @@ def quiet_solvers() -> Iterator[None]:
         yield
 
 
+def fit_each_strength(z: Matrix, labels: np.ndarray) -> list[LogisticRegression]:
+    probes = [LogisticRegression(C=c, max_iter=500) for c in STRENGTHS]
+    with quiet_solvers():
+        threads = Parallel(torch.get_num_threads(), prefer="threads")
+        return threads(delayed(probe.fit)(z, labels) for probe in probes)
+
+
 def fit_probe(
     z: Matrix, labels: np.ndarray, train: np.ndarray, validation: np.ndarray
 ) -> tuple[LogisticRegression, float]:
     """The logistic regression on unit rows whose C does best on validation nodes, and how well."""
-    z_train = normalize(z[train])
+    probes = fit_each_strength(normalize(z[train]), labels[train])
     z_validation = normalize(z[validation])
-    probes = [LogisticRegression(C=c, max_iter=500) for c in STRENGTHS]
     with quiet_solvers():
-        threads = Parallel(torch.get_num_threads(), require="sharedmem")
-        threads(delayed(probe.fit)(z_train, labels[train]) for probe in probes)
         results = [judge(labels)(probe, z_validation, labels[validation]) for probe in probes]
     return probes[np.argmax(results)], 100 * float(max(results))
 

@@ -264,7 +264,7 @@ def record(args: argparse.Namespace, graph: data.Graph, runs: Iterator[Run], out
     for number, run in enumerate(runs):
         if number == 0:
             metrics = write_run(out, graph, run, first_split)
-            if labelled:
+            if labelled and data.UNLABELLED in graph.require_labels():
                 evaluation.write_predictions(folders.read_run(out))
         seconds.append(run.seconds)
         if not unscorable:
@@ -286,7 +286,8 @@ def record(args: argparse.Namespace, graph: data.Graph, runs: Iterator[Run], out
 
 def main(argv: Sequence[str] | None = None) -> None:
     args = parse(argv)
-    first = os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
+    alone = "WORLD_SIZE" not in os.environ
+    first = alone or os.environ.get("RANK", "0") == "0"
     with console.plain_errors(), console.talking(first), workers(args) as group:
         saved = Embedder.load(args.model, args.device) if args.model else None
         shared: list[Any] = [read_graph(args, saved) if first else None]

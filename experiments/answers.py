@@ -31,7 +31,7 @@ MORE = (
 )  # fmt: skip
 GRAPHS = (*data.DATASETS, *(f"more/{name}" for name in MORE), "lastfm", "movietweetings")
 SMALL = 1000  # edges; under this a graph hides so few that it gets several runs
-SMALL_RUNS = 5
+SMALL_RUNS = 3
 LABELLED = 0.1  # the share of the labels that is kept
 SURE = 0.9  # a confidence
 BINS = 10  # of confidence
