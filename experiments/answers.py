@@ -22,7 +22,7 @@ import data
 import links
 import scorecard
 import tables
-from experiments import jobs, report, store
+from experiments import jobs, report, source, store
 from experiments.jobs import Record
 
 MORE = (
@@ -113,7 +113,7 @@ def measure_all(names: Sequence[str], data_dir: Path, path: Path) -> dict[str, l
     stored = store.read_json(path)
     results = {}
     for name in names:
-        if stored.get(name, {}).get("code") != jobs.CODE:
+        if stored.get(name, {}).get("code") != source.CODE:
             try:
                 graph = load(name, data_dir)
             except (ValueError, OSError) as error:
@@ -121,7 +121,7 @@ def measure_all(names: Sequence[str], data_dir: Path, path: Path) -> dict[str, l
                 continue
             print(f"measuring {name}", file=sys.stderr, flush=True)
             seeds = range(SMALL_RUNS if graph.adjacency.nnz // 2 < SMALL else 1)
-            stored[name] = {"code": jobs.CODE, "runs": [measure(graph, seed) for seed in seeds]}
+            stored[name] = store.stamp() | {"runs": [measure(graph, seed) for seed in seeds]}
             store.write_json(path, stored)
         results[name] = stored[name]["runs"]
     return results

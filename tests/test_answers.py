@@ -227,7 +227,7 @@ def test_only_an_earlier_answer_is_replaced_and_only_by_a_whole_one(cli, refusal
 
 def test_the_quality_page_resumes_until_the_code_changes(cli, monkeypatch):
     def page(code):
-        monkeypatch.setattr(quality.jobs, "CODE", code, raising=False)
+        monkeypatch.setattr(quality.source, "CODE", code)
         graphs = ["generated-400-0.9", "cora"]
         cli(*graphs, "--data-dir=none", "--out=out", "--report=page.md", main=quality.main)
         return Path("page.md").read_text("utf-8")
