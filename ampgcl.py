@@ -552,7 +552,9 @@ NO_DEPARTURES = dict(
     neighbour_weight=0.0,
     concatenate=False,
     smoothing=0,
+    zf_weight=1.0,
     own_weight=0.0,
+    knn_weight=0.0,
 )
 PAPER = dataclasses.asdict(PaperSettings()) | NO_DEPARTURES
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING or not __package__:
     import answers
     import data
     import folders
+    import links
     import paired
     import plots
     import tables
@@ -28,7 +29,7 @@ if TYPE_CHECKING or not __package__:
         mean_and_spread, quiet_solvers, roc_auc, score, score_controls, table, why_unscorable,
     )  # fmt: skip
 else:
-    from . import answers, data, folders, paired, plots, tables
+    from . import answers, data, folders, links, paired, plots, tables
     from .console import plain_errors, refuse, say, talking
     from .embedder import Embedder
     from .scoring import (
@@ -92,11 +93,6 @@ def write_predictions(run: folders.SavedRun) -> None:
 
 
 def write_links(run: folders.SavedRun, k: int) -> None:
-    if TYPE_CHECKING or not __package__:  # only now, as links needs the scorecard, which needs us
-        import links
-    else:
-        from . import links
-
     graph = run.graph()
     model = Embedder.load(run.folder / "model.pt").model_
     kinds = links.two_kinds(graph)

@@ -5,7 +5,7 @@ an embedding, since an embedding is too sure of those that it has seen.
 """
 
 import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -27,10 +27,8 @@ MOST_ROUNDS = 3
 PRIOR = {"cosine": 3.0, "Adamic-Adar": 0.2, "degree": 0.3}  # the weights before any learning
 PENALTY = 3.0  # on leaving the prior, for each squared unit of a signal's spread
 SVD_RANKS = (2, 8, 32, 64)  # the baseline is given whichever does best
-DENSE_SCORES = 2**22  # held at once while hits are counted
 
 Weights = dict[str, float]  # of each signal
-Scorer = Callable[[np.ndarray], np.ndarray]  # B nodes -> (B, n) scores
 
 
 class Trial(NamedTuple):
@@ -53,12 +51,6 @@ def embed(model: Estimator, graph: data.Graph, adjacency: sp.csr_array) -> np.nd
     return copy.copy(model).fit_transform(graph.x, adjacency)
 
 
-def both_ways(hidden: np.ndarray) -> np.ndarray:
-    """(2, Q): the near and far ends of as many hidden edges as the scorecard looks for."""
-    some = hidden[:, : scorecard.MOST_QUERIES // 2].astype(np.int64)
-    return np.hstack([some, some[::-1]])
-
-
 def log_shares(scores: np.ndarray, sources: np.ndarray) -> np.ndarray:
     """The log softmax over each source's pairs, which stand together."""
     starts = np.flatnonzero(np.diff(sources, prepend=-1))
@@ -78,7 +70,7 @@ def lessons(
         if edges >= ENOUGH_EDGES or not hidden.size:
             return
         edges += hidden.shape[1]
-        near, far = both_ways(hidden)
+        near, far = scorecard.both_ways(hidden)
         evidence = shortlists.Evidence(embed(model, graph, seen), seen, two_kinds(graph))
         for pairs in evidence.shortlists(near):
             yield pairs, np.isin(pairs.sources * nodes + pairs.targets, near * nodes + far)
@@ -133,32 +125,12 @@ def best_pairs(
     return answers.Pairs(sources[order], targets[order], scores[order])
 
 
-def hits(
-    scorer: Scorer, seen: sp.csr_array, hidden: np.ndarray, kinds: np.ndarray | None = None
-) -> float:
-    """The scorecard's hits, for any score, and among the other kind where there are two."""
-    queries = both_ways(hidden)
-    block = max(1, DENSE_SCORES // seen.shape[0])
-    found = []
-    for start in range(0, queries.shape[1], block):
-        near, far = queries[:, start : start + block]
-        rows = np.arange(len(near))
-        scores = scorer(near)
-        as_good = scores >= scores[rows, far][:, None]
-        as_good[seen[near].nonzero()] = False
-        as_good[rows, near] = False
-        if kinds is not None:
-            as_good &= kinds == kinds[far][:, None]
-        found.extend(np.count_nonzero(as_good, axis=1) <= scorecard.NEAREST)
-    return 100 * float(np.mean(found))
-
-
 def baselines(evidence: shortlists.Evidence, hidden: np.ndarray) -> dict[str, float]:
     """The hits of the usual rules, each computed exactly and over all nodes."""
     linked = evidence.linked
 
-    def hits_of(scorer: Scorer) -> float:
-        return hits(scorer, linked, hidden, evidence.kinds)
+    def hits_of(scorer: scorecard.Scorer) -> float:
+        return scorecard.hits(scorer, linked, hidden, evidence.kinds)
 
     def of_product(left: np.ndarray, right: np.ndarray) -> float:
         return hits_of(lambda near: left[near] @ right.T)
@@ -183,9 +155,9 @@ def trial(graph: data.Graph, model: Estimator, seed: int = 0) -> Trial:
     if not hidden.size:
         return Trial({}, 0, weights, z)
     evidence = shortlists.Evidence(z, seen, kinds)
-    pairs = best_pairs(evidence, weights, both_ways(hidden)[0], scorecard.NEAREST + 1)
+    pairs = best_pairs(evidence, weights, scorecard.both_ways(hidden)[0], scorecard.NEAREST + 1)
     suggested = sp.csr_array((pairs.scores, (pairs.sources, pairs.targets)), seen.shape)
-    ours = hits(lambda near: suggested[near].toarray(), seen, hidden, kinds)
+    ours = scorecard.hits(lambda near: suggested[near].toarray(), seen, hidden, kinds)
     return Trial({"suggested": ours} | baselines(evidence, hidden), hidden.shape[1], weights, z)
 
 

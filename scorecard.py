@@ -1,5 +1,6 @@
 """Four uses of one embedding: many labels, five labels a class, clusters and hidden links."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,16 +14,18 @@ from ampgcl import Matrix, without_edges
 
 if TYPE_CHECKING or not __package__:
     import data
-    import eval as evaluation
+    import scoring
 else:
-    from . import data
-    from . import eval as evaluation
+    from . import data, scoring
 
 USES = ("many", "five", "nmi", "hits")
 FEW_LABELS = 5  # a class
 DRAWS = 20  # of those labels
 NEAREST = 20  # a hidden edge is a hit if its far end is among this many unlinked nodes
 MOST_QUERIES = 4000  # hidden edges that are looked for
+DENSE_SCORES = 2**22  # held at once while hits are counted
+
+Scorer = Callable[[np.ndarray], np.ndarray]  # B nodes -> (B, n) scores
 
 
 def hide_edges(adjacency: sp.csr_array, seed: int) -> tuple[sp.csr_array, np.ndarray]:
@@ -35,15 +38,15 @@ def hide_edges(adjacency: sp.csr_array, seed: int) -> tuple[sp.csr_array, np.nda
 
 def many(z: Matrix, labels: np.ndarray, split: data.Split) -> float:
     """The protocol's probe, on the split's test nodes."""
-    probe, _ = evaluation.fit_probe(z, labels, split.train, split.validation)
-    return 100 * evaluation.judge(labels)(probe, normalize(z[split.test]), labels[split.test])
+    probe, _ = scoring.fit_probe(z, labels, split.train, split.validation)
+    return 100 * scoring.judge(labels)(probe, normalize(z[split.test]), labels[split.test])
 
 
 def five(z: np.ndarray, labels: np.ndarray, split: data.Split) -> float:
     """A logistic regression on a few training nodes of each class, over many draws of those."""
     rng = np.random.default_rng(0)
     pools = [split.train[labels[split.train] == c] for c in data.classes(labels[split.train])]
-    judge = evaluation.judge(labels)
+    judge = scoring.judge(labels)
     z_test = normalize(z[split.test])
     scores = []
     for _ in range(DRAWS):
@@ -58,31 +61,44 @@ def nmi(z: np.ndarray, labels: np.ndarray) -> float:
     return 100 * float(normalized_mutual_info_score(labels, clusters))
 
 
-def hits(z: np.ndarray, seen: sp.csr_array, hidden: np.ndarray) -> float:
-    """The share of hidden edges whose far end is among the nearest unlinked nodes. Ties miss."""
-    some = hidden[:, : MOST_QUERIES // 2]
-    queries = np.hstack([some, some[::-1]])
+def both_ways(hidden: np.ndarray) -> np.ndarray:
+    """(2, Q): the near and far ends of the hidden edges that are looked for."""
+    some = hidden[:, : MOST_QUERIES // 2].astype(np.int64)
+    return np.hstack([some, some[::-1]])
+
+
+def hits(
+    scorer: Scorer, seen: sp.csr_array, hidden: np.ndarray, kinds: np.ndarray | None = None
+) -> float:
+    """The share of hidden edges whose far end is among the best unlinked nodes. Ties miss.
+
+    Where there are two kinds of node, only those of the far end's kind compete.
+    """
+    queries = both_ways(hidden)
+    block = max(1, DENSE_SCORES // seen.shape[0])
     found = []
-    for start in range(0, queries.shape[1], 256):
-        near, far = queries[:, start : start + 256]
+    for start in range(0, queries.shape[1], block):
+        near, far = queries[:, start : start + block]
         rows = np.arange(len(near))
-        cosines = z[near] @ z.T
-        cosines[seen[near].nonzero()] = -np.inf
-        cosines[rows, near] = -np.inf
-        rank = (cosines >= cosines[rows, far][:, None]).sum(axis=1)
-        found.extend(rank <= NEAREST)
+        scores = scorer(near)
+        as_good = scores >= scores[rows, far][:, None]
+        as_good[seen[near].nonzero()] = False
+        as_good[rows, near] = False
+        if kinds is not None:
+            as_good &= kinds == kinds[far][:, None]
+        found.extend(np.count_nonzero(as_good, axis=1) <= NEAREST)
     return 100 * float(np.mean(found))
 
 
 def score(
     z: np.ndarray, labels: np.ndarray, split: data.Split, seen: sp.csr_array, hidden: np.ndarray
-) -> evaluation.Scores:
+) -> scoring.Scores:
     """Percentages for embeddings that were made from `seen`, as `hide_edges` gave it."""
     z = normalize(z)
-    with evaluation.quiet_solvers():
+    with scoring.quiet_solvers():
         return {
             "many": many(z, labels, split),
             "five": five(z, labels, split),
             "nmi": nmi(z[split.test], labels[split.test]),
-            "hits": hits(z, seen, hidden),
+            "hits": hits(lambda near: z[near] @ z.T, seen, hidden),
         }

@@ -9,7 +9,7 @@ import types
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-RUNNERS = ("jobs", "measure", "peers", "peer_settings", "source")  # the others only report
+RUNNERS = ("answers", "jobs", "measure", "peers", "peer_settings", "source")  # the rest report
 RELEASED = "4299a6d"  # version 0.1.0
 
 

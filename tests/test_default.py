@@ -98,7 +98,7 @@ def test_eigenvectors_span_the_communities():
 
 def test_the_result(graph):
     settings = dict(dim=16, token_dim=16, smoothing=3, own_weight=0.7, knn_weight=0.2, steps=3)
-    settings |= dict(z1_weight=0.5, structure_weight=0.3, gcn_depth=2, device="cpu")
+    settings |= dict(z1_weight=0.5, zf_weight=0.8, structure_weight=0.3, gcn_depth=2, device="cpu")
     model = AMPGCL(width=0, **settings).fit(graph.x, graph.adjacency)
     inputs = ampgcl.prepare(graph.x, graph.adjacency, model.settings_)
     a = literal.normalised(literal.dense(graph.adjacency))
@@ -109,7 +109,7 @@ def test_the_result(graph):
     with torch.no_grad():
         encode = functools.partial(literal.h_transformer, transformer)
         z1 = torch.stack([encode(tokens) + encode(tokens[:2]) for tokens in hops])
-        z4 = (hops[:, 2] + evened(a_f @ x)) @ gcn.weight
+        z4 = (hops[:, 2] + 0.8 * evened(a_f @ x)) @ gcn.weight
         own = (hops[:, 0] + 0.2 * evened(a_f @ x)) @ gcn.weight
     blocks = torch.hstack(
         [

@@ -51,7 +51,7 @@ def test_a_dataset_that_cannot_be_had_is_listed(tmp_path, monkeypatch):
     ("file", "old", "new", "served"),
     [
         ("ampgcl.py", "(a_picks_b + b_picks_a) / 2", "a_picks_b", False),
-        ("eval.py", "max_iter=500", "max_iter=5", False),
+        ("scoring.py", "max_iter=500", "max_iter=5", False),
         ("experiments/peers.py", "Adam", "SGD", False),
         ("ampgcl.py", "# Eq. 9", "# Equation 9", True),
     ],

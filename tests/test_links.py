@@ -86,7 +86,8 @@ def test_the_baselines_are_the_literal_ones():
     graph = data.generate(nodes=300, degree=16, homophily=0.9, n_classes=10)
     seen, hidden = scorecard.hide_edges(graph.adjacency, 100)
     trial = links.trial(graph, Smoothed(), 100)
-    assert trial.hits["cosine"] == scorecard.hits(normalize(trial.z), seen, hidden)
+    z = normalize(trial.z)
+    assert trial.hits["cosine"] == scorecard.hits(lambda near: z[near] @ z.T, seen, hidden)
     near = [set(row.nonzero()[0]) for row in seen.toarray()]
 
     def adamic_adar(u, v):

@@ -106,5 +106,7 @@ def test_hidden_edges_and_hits(seed):
     for near, far in np.hstack([hidden, hidden[::-1]]).T:
         unlinked = [node for node in range(60) if node != near and not seen[near, node]]
         found.append(far in sorted(unlinked, key=lambda node: -z[near] @ z[node])[:20])
-    assert scorecard.hits(z, seen, hidden) == pytest.approx(100 * np.mean(found))
-    assert scorecard.hits(np.ones((60, 1)), seen, hidden) == 0
+    assert scorecard.hits(lambda near: z[near] @ z.T, seen, hidden) == pytest.approx(
+        100 * np.mean(found)
+    )
+    assert scorecard.hits(lambda near: np.ones((len(near), 60)), seen, hidden) == 0

@@ -16,6 +16,7 @@ SECTIONS = {
     "learning": beyond.learning,
     "own-graphs": beyond.own_graphs,
     "headline": uses.headline,
+    "paper": uses.paper,
     "scorecard": uses.scorecard,
     "rivals": uses.rivals,
     "useless": uses.useless,

@@ -31,8 +31,8 @@ UNDONE_ON = (
 )  # fmt: skip
 DEPARTURES = (
     "width", "structure_weight", "rescale", "size_weight", "unit_tokens", "noise", "orthogonal",
-    "gcn_pace", "centre", "neighbour_weight", "concatenate", "smoothing", "z1_weight", "own_weight",
-    "tau",
+    "gcn_pace", "centre", "neighbour_weight", "concatenate", "smoothing", "z1_weight", "zf_weight",
+    "own_weight", "knn_weight", "tau",
 )  # fmt: skip
 
 
@@ -65,22 +65,25 @@ def with_means(rows: dict[str, list[float]], show: Sequence[Any]) -> list[list[A
 
 
 def headline(plan: Plan) -> Paragraphs:
-    def paper(graph: str) -> Cell:
-        return plan.cell(graph, runs=3 if graph in LARGE else 10, **PAPER)
-
     def mvugrl(graph: str) -> Cell:
         return plan.cell(graph, "mvugrl", 10 if graph in ("cora", "citeseer", "computers") else 0)
 
     graphs = printed.GRAPHS
     rows: list[list[Any]] = [
         ["**AMPGCL**", *(plan.cell(graph).text() for graph in graphs)],
-        ["AMPGCL, `paper`", *(paper(graph).text() for graph in graphs)],
         ["MVUGRL", *(mvugrl(graph).text() for graph in graphs)],
         ["AMPGCL as printed", *(train.PRINTED_ACCURACY[graph] for graph in graphs)],
     ]
     yield "## Accuracy on the paper's graphs"
     yield "With every edge. PubMed played no part in choosing any setting."
     yield table(["", *graphs], rows)
+
+
+def paper(plan: Plan) -> Paragraphs:
+    cells = [plan.cell(g, runs=3 if g in LARGE else 10, **PAPER) for g in printed.GRAPHS]
+    yield "## The `paper` preset"
+    yield "With [one set of choices](method.md#the-paper-preset) for each of the two groups."
+    yield table(["", *printed.GRAPHS], [["AMPGCL, `paper`", *(cell.text() for cell in cells)]])
 
 
 def scorecard(plan: Plan) -> Paragraphs:
