@@ -1,5 +1,6 @@
 """The docs' examples run, and what they name exists."""
 
+import dataclasses
 import re
 import shlex
 from pathlib import Path
@@ -7,11 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import ampgcl
 import eval as evaluation
 import train
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path.name: path for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+PAGES["released"] = ROOT / "tests" / "models" / "format-1" / "examples.md"
 
 
 def text(page):
@@ -59,3 +62,14 @@ def test_links_and_named_tests_exist(page):
             ]
     tests = "".join(path.read_text("utf-8") for path in ROOT.glob("tests/*.py"))
     assert all(f"def {name}(" in tests for name in re.findall(r"`(test_\w+)`", text(page)))
+
+
+def test_the_settings_page_is_true(method):
+    section = text("settings.md").split(f"## {method.__name__}")[1].split("\n## ")[0]
+    rows = re.findall(r"^\| `(\w+)` \| (\S+) \| (\S+)[^|]*\| (.*) \|$", section, re.M)
+    chosen = method.choose_settings(ampgcl.Measures(1000, 100, 5))
+    paper = vars(method(preset="paper").resolve_settings())
+    for row, field in zip(rows, dataclasses.fields(method.Settings), strict=True):
+        default = "`auto`" if field.name in chosen else str(field.default)
+        assert row[:3] == (field.name, default, str(paper[field.name]))
+        assert row[3].startswith(field.metadata["help"])
