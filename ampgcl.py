@@ -1361,11 +1361,13 @@ def trust_in(graph: Measures) -> float:
 def weigh_structure(graph: Measures) -> float:
     """More where it predicts edges, and far more beside features that are few or idle."""
     real = ramp(graph.locality, 0, 0.15)  # a random graph's is 0
+    if 1.5 < graph.degree < 2.5:  # and so is a tree's, where no edge can be told from the others
+        real = 1
     tight = ramp(graph.locality, 0.35, 0.7)
     doubt = 1 if graph.idle else 1 - trust_in(graph)
     for_communities = 0.4 * tight * 4 ** (tight * doubt)
     fewness = (FEW_FEATURES / max(graph.variety, 0.01)) ** 3
-    for_few_features = fewness * max(real if graph.idle else 0.3 * tight, 1e-3)
+    for_few_features = fewness * max(real, 1e-3) * (1 if graph.idle else 0.3)
     weight = max(for_communities, for_few_features, 0.05 * real)
     return min(weight, 8) if graph.columns else 0.0
 
