@@ -27,7 +27,7 @@ SLOW = ("cs", "more/coauthor_physics", "more/arxiv2023", "more/dblp_authors")  #
 LARGE = ("pubmed", "computers", "cs", "actor")  # of the paper's graphs
 UNDONE_ON = (
     "cora", "citeseer", "wisconsin", "actor", "more/flickr", "more/chameleon_filtered",
-    "more/us_county", "more/osmfish",
+    "more/us_county", "more/minesweeper",
 )  # fmt: skip
 DEPARTURES = (
     "width", "structure_weight", "rescale", "size_weight", "unit_tokens", "noise", "orthogonal",
