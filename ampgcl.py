@@ -1334,6 +1334,10 @@ SMALL_GRAPH = 1000  # nodes at which an agreement counts for half, as a small gr
 CHANCE_AGREEMENT = 0.35  # but no more than this is put down to its size
 FULL_AGREEMENT = 0.4  # from here on, neighbours are wholly trusted
 REACH = 300  # nodes that a wholly trusted Z4 should draw on
+REAL_LOCALITY = (0, 0.06)  # from a random graph's to one that is clearly not
+TIGHT_LOCALITY = (0.35, 0.7)  # from loose communities to tight ones
+TREE_DEGREE = (1.5, 2.5)
+HEAVIEST_STRUCTURE = 8  # which leaves the features within a classifier's reach
 
 # These move geometrically from the first value, at no trust, to the second, at full trust.
 BY_TRUST = dict(
@@ -1360,16 +1364,24 @@ def trust_in(graph: Measures) -> float:
 
 def weigh_structure(graph: Measures) -> float:
     """More where it predicts edges, and far more beside features that are few or idle."""
-    real = ramp(graph.locality, 0, 0.15)  # a random graph's is 0
-    if 1.5 < graph.degree < 2.5:  # and so is a tree's, where no edge can be told from the others
+    if not graph.columns:
+        return 0.0
+    real = ramp(graph.locality, *REAL_LOCALITY)
+    if TREE_DEGREE[0] < graph.degree < TREE_DEGREE[1]:  # no edge of a tree can be predicted
         real = 1
-    tight = ramp(graph.locality, 0.35, 0.7)
+    tight = ramp(graph.locality, *TIGHT_LOCALITY)
     doubt = 1 if graph.idle else 1 - trust_in(graph)
-    for_communities = 0.4 * tight * 4 ** (tight * doubt)
     fewness = (FEW_FEATURES / max(graph.variety, 0.01)) ** 3
-    for_few_features = fewness * max(real, 1e-3) * (1 if graph.idle else 0.3)
-    weight = max(for_communities, for_few_features, 0.05 * real)
-    return min(weight, 8) if graph.columns else 0.0
+    reasons = [
+        0.05 * real,  # enough for a classifier to find
+        0.4 * tight * 4 ** (tight * doubt),  # communities
+        0.3 * real * fewness,  # few features
+    ]
+    if graph.idle:
+        reasons.append(real * fewness)
+        # Communities can be too weak to detect, and still say more than such features do.
+        reasons.append(0.7 * min(fewness, 1) * ramp(graph.degree, 1, 2))
+    return min(max(reasons), HEAVIEST_STRUCTURE)
 
 
 def choose_settings(graph: Measures) -> dict[str, Any]:

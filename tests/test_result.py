@@ -49,6 +49,21 @@ def test_useless_columns_cost_little(method, communities, kind):
     assert min(bare) > 90 and lost[0] < 2 and lost[1] < 6
 
 
+@pytest.mark.parametrize("shape", ["weak communities", "tree"])
+def test_useless_columns_do_not_hide_edges_that_cannot_be_predicted(shape):
+    graph = data.generate(nodes=600, homophily=0.52, n_classes=4)
+    if shape == "tree":  # four branches, in which a node's parent is of its class
+        children = np.arange(4, 600)
+        parents = (children // 4 - 1) // 3 * 4 + children % 4
+        graph.adjacency = ampgcl.as_adjacency([children, parents])
+
+    def many(x):
+        z = ampgcl.AMPGCL().fit_transform(x, graph.adjacency)
+        return np.mean([scorecard.many(z, graph.labels, graph.split(run)) for run in range(4)])
+
+    assert many(useless_columns("random", 600, seed=0)) > many(None) - 4 > 45
+
+
 @with_and_without_features
 def test_a_grown_graph_keeps_its_space(method, communities, features, caplog):
     x = communities.x if features else None
