@@ -72,26 +72,26 @@ class PaperSettings:
     tau: float = setting(1.1, "InfoNCE temperature", low=1e-4)
     view_weight: float = setting(1.0, "weight of the topology and feature losses (Eq. 14, 16)")
     ft_weight: float = setting(1.0, "weight of the feature-topology loss, lambda (Eq. 23)")
-    # What the paper leaves unsaid, chosen on validation nodes
+    # What it leaves unsaid, or gives only an example of: chosen on validation nodes
     local_hops: int = setting(4, "hops in the original graph's short sequence (Eq. 9)")
     token_dim: int = setting(64, "width of a hop token, d* (Eq. 6)", low=2)
     heads: int = setting(2, "attention heads", low=1)
     gcn_depth: int = setting(4, "GCN layers on the original graph, L")
     activation: str = setting("linear", "the GCN's activation", among=("linear", "relu"))
-    gcn_start: float = setting(0.05, "standard deviation of the GCN's first weight at the start")
-    dropout: float = setting(0.9, "share of the entries of X that are dropped in a step", high=1)
+    gcn_start: float = setting(0.05, "spread of the GCN's first weight, unless `orthogonal`")
+    dropout: float = setting(0.9, "share of X's entries, or a stored hop's, dropped", high=1)
     lr: float = setting(2e-3, "Adam's learning rate")
     gcn_pace: float = setting(0.5, "learning rate of the GCN's first weight, relative to lr")
-    layer_pace: float = setting(0.01, "learning rate of its later weights, relative to lr")
-    attention_pace: float = setting(0.3, "learning rate of all but the input and GCN weights")
+    layer_pace: float = setting(0.01, "the same for its later weights, which `precompute` drops")
+    attention_pace: float = setting(0.3, "the same for all but the input weights and the GCN")
     weight_decay: float = setting(5e-3, "Adam's weight decay on the encoders' input weights")
     steps: int = setting(100, "training steps; 0 gives the untrained model")
     epochs: int = setting(0, "passes over all nodes; above 0, they take the place of steps")
     z1_weight: float = setting(1.0, "weight of Z1 in the result, relative to Z4")
-    z3_weight: float = setting(1.0, "weight of Z3 in the paper's result, a sum with Z1 and Z4")
+    z3_weight: float = setting(1.0, "weight of Z3 in the paper's result, unless `concatenate`")
 
 
-# The paper's k and h for heterophilous graphs, and our choices for them.
+# PaperSettings(**HETEROPHILOUS) has the paper's k and h for such graphs, and our choices for them.
 HETEROPHILOUS = dict(
     k=30,
     hops=10,
@@ -154,6 +154,7 @@ def knn_graph(x: Matrix, k: int) -> sp.csr_array:
 
 
 def join_nearest(cosines: np.ndarray, nearest: np.ndarray, k: int) -> sp.csr_array:
+    """Eq. 4, from each row's nearest rows and its cosines with them, the highest first."""
     nodes = np.arange(len(nearest))
     keep = (nearest != nodes[:, None]) & (cosines > 0)
     keep &= keep.cumsum(axis=1) <= k
@@ -191,7 +192,8 @@ class PaperViews:
         if sp.issparse(x):
             self.x = self.x.to_sparse_coo()  # which transposes quickly in the backward pass
         self.a: Any = to_tensor(gcn_normalize(adjacency)).to(device)  # (n, n), sparse
-        self.a_f: Any = to_tensor(gcn_normalize(knn.maximum(knn.T))).to(device)  # (n, n), sparse
+        undirected = knn.maximum(knn.T)  # Eq. 4 is directed, and Eq. 10 needs a symmetric graph
+        self.a_f: Any = to_tensor(gcn_normalize(undirected)).to(device)  # (n, n), sparse
         self.overlap = to_tensor(jaccard(adjacency, knn)).to(device)  # (n,)  Eq. 20
 
     def project(self, weight: Tensor, training: bool = False) -> Tensor:
@@ -203,7 +205,10 @@ class PaperViews:
         return x @ weight
 
     def hops(self, nodes: Tensor, last: int, weight: Tensor, training: bool = False) -> Tensor:
-        """The nodes' rows of Â^j X W for j = 0..last, Eq. 5. Â^j itself is never formed."""
+        """The nodes' rows of Â^j X W for j = 0..last: Eq. 5, and then Eq. 6's linear layer f.
+
+        As (Â^j X) W = Â^j (X W), W comes first, and Â^j itself is never formed.
+        """
         z = self.project(weight, training)
         tokens = [z[nodes]]
         for _ in range(last):
@@ -251,13 +256,14 @@ class HTransformer(Encoder):
     def encode(self, tokens: Tensor) -> Tensor:
         tokens = self.add_order(tokens)  # (B, T, d*)  Eq. 6
         tokens = self.encoder(tokens)  # (B, T, d*)  Eq. 7
-        return self.projection(self.fuse(tokens))  # (B, d)  Eq. 8
+        fused = self.fuse(tokens)  # (B, d*)  Eq. 8
+        return self.projection(fused)  # (B, d)  Eq. 8
 
     def forward(self, views: Any, nodes: Tensor) -> tuple[Tensor, Tensor]:
         s = self.settings
-        tokens = views.hops(nodes, max(s.hops, s.local_hops), self.weight, self.training)  # Eq. 5
-        z_t = self.encode(tokens[:, : s.hops + 1])
-        z2 = self.encode(tokens[:, : s.local_hops + 1])
+        tokens = views.hops(nodes, max(s.hops, s.local_hops), self.weight, self.training)
+        z_t = self.encode(tokens[:, : s.hops + 1])  # the topology view
+        z2 = self.encode(tokens[:, : s.local_hops + 1])  # the original graph
         z1 = z_t + z2  # Eq. 9
         return z1, z2
 
@@ -332,9 +338,17 @@ def across_workers(encode: Encode, nodes: Tensor, group: Any) -> Sequence[Tensor
 # ------------------------------------------------------------- losses and training, Sections 4.6-7
 
 
+def cosine_logits(a: Tensor, b: Tensor, tau: float) -> Tensor:
+    """(B, B): sim(a_i, b_j) / τ."""
+    return F.normalize(a) @ F.normalize(b).T / tau
+
+
 def info_nce(a: Tensor, b: Tensor, tau: float) -> Tensor:
-    """Row i of a must pick row i of b, and the reverse, Eq. 14-19."""
-    logits = F.normalize(a) @ F.normalize(b).T / tau  # (B, B)
+    """Row i of a must pick row i of b, and the reverse, Eq. 14-19.
+
+    The printed denominators lack the anchor i, which is taken for a misprint.
+    """
+    logits = cosine_logits(a, b, tau)
     a_picks_b = -logits.log_softmax(dim=1).diagonal().mean()
     b_picks_a = -logits.log_softmax(dim=0).diagonal().mean()
     return (a_picks_b + b_picks_a) / 2
@@ -392,13 +406,14 @@ class PaperNetwork(nn.Module):
     def parameter_groups(self) -> list[dict[str, Any]]:
         """What Adam needs to know of each parameter."""
         s = self.settings
-        groups = {p: dict(lr=s.attention_pace * s.lr) for p in self.parameters()}
+        pace = dict.fromkeys(self.parameters(), s.attention_pace)
+        decay = dict.fromkeys(self.parameters(), 0.0)
         for encoder in self.encoders.values():
-            groups[encoder.weight] = dict(lr=s.lr, weight_decay=s.weight_decay)
             if isinstance(encoder, GCN):
-                groups[encoder.weight]["lr"] *= s.gcn_pace
-                groups |= {p: dict(lr=s.layer_pace * s.lr) for p in encoder.layers.parameters()}
-        return [dict(options, params=[parameter]) for parameter, options in groups.items()]
+                pace |= dict.fromkeys(encoder.layers.parameters(), s.layer_pace)
+            pace[encoder.weight] = s.gcn_pace if isinstance(encoder, GCN) else 1
+            decay[encoder.weight] = s.weight_decay
+        return [dict(params=[p], lr=pace[p] * s.lr, weight_decay=decay[p]) for p in pace]
 
 
 def draw_batches(nodes: int, settings: Any, seed: int) -> Tensor:
@@ -406,7 +421,7 @@ def draw_batches(nodes: int, settings: Any, seed: int) -> Tensor:
     rng = np.random.default_rng(seed)
     size = min(settings.batch_size, nodes)
     per_epoch = math.ceil(nodes / size)
-    steps = settings.epochs * per_epoch or settings.steps
+    steps = settings.epochs * per_epoch if settings.epochs else settings.steps
     epochs = [rng.permutation(nodes) for _ in range(steps // per_epoch + 1)]
     batches = np.vstack([np.resize(order, (per_epoch, size)) for order in epochs])
     return torch.from_numpy(batches[:steps])
@@ -436,11 +451,14 @@ def train(
     return {name: torch.stack(terms).tolist() for name, terms in history.items()}
 
 
-def fit_paper(x: Matrix, adjacency: Matrix, settings: PaperSettings) -> tuple[Tensor, dict]:
-    """The whole method: (n, d) embeddings and the loss curves, from X and a symmetric sparse A."""
-    x = unit_rows(x)
-    views = PaperViews(x, adjacency, knn_graph(x, settings.k), settings.dropout)
-    network = PaperNetwork(views.columns, settings)
+def fit_paper(
+    x: Matrix, adjacency: Matrix, settings: PaperSettings, device: Device = "cpu"
+) -> tuple[Tensor, dict[str, list[float]]]:
+    """The whole method: (n, d) embeddings and the loss curves, from X and a symmetric A."""
+    x = unit_rows(sp.csr_array(x) if sp.issparse(x) else np.asarray(x))
+    knn = knn_graph(x, settings.k)
+    views = PaperViews(x, sp.csr_array(adjacency), knn, settings.dropout, device)
+    network = PaperNetwork(views.columns, settings).to(device)
     history = train(network, views)
     with torch.no_grad():
         return network.eval().result(views, views.all_nodes), history
@@ -609,9 +627,10 @@ class Frozen(dict[str, Tensor]):
 
 
 class SparseMatrix:
-    """A constant torch.sparse matrix. Unlike torch's own, it transposes once for all steps."""
+    """A constant torch.sparse matrix, which spares the backward pass a transposition."""
 
-    def __init__(self, matrix: Matrix | Tensor, device: Device | None = None):
+    def __init__(self, matrix: Any, device: Device | None = None, symmetric: bool = False):
+        self.symmetric = symmetric
         self.tensor = (matrix if isinstance(matrix, Tensor) else to_tensor(matrix)).to(device)
 
     @functools.cached_property
@@ -632,7 +651,8 @@ class SparseProduct(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
-        return None, ctx.sparse.transposed @ gradient
+        transposed = ctx.sparse if ctx.sparse.symmetric else ctx.sparse.transposed
+        return None, transposed @ gradient
 
 
 def in_chunks(encode: Callable[[Tensor], Tensor], nodes: Tensor, stored: bool) -> Tensor:
@@ -808,6 +828,11 @@ def eigenvectors(a: SparseMatrix, degree: Tensor, rank: int) -> Tensor:
     return z @ (axes * weights)
 
 
+def is_significant(values: np.ndarray, deviations: float) -> bool:
+    """Whether their sum is further from 0 than chance would take it."""
+    return bool(abs(values.sum()) > deviations * np.linalg.norm(values))
+
+
 def tested_eigenvectors(adjacency: sp.csr_array, rank: int) -> tuple[Tensor, float]:
     """The table of eigenvectors, and its locality: the mean cosine across edges that it missed."""
     ends = some_edges(adjacency, min(HELD_OUT, adjacency.nnz // 20))  # a tenth at most
@@ -815,16 +840,18 @@ def tested_eigenvectors(adjacency: sp.csr_array, rank: int) -> tuple[Tensor, flo
     a = SparseMatrix(gcn_normalize(rest))
     table = eigenvectors(a, to_tensor(rest.sum(axis=1) + 1), rank)
     z = Frozen().smooth("test", a, table[:, :LEAST_RANK], 2)
-    cosines = F.cosine_similarity(z[ends[0]], z[ends[1]])
-    return table, cosines.sum().item() / max(len(cosines), 1)
+    stranded = (np.diff(rest.indptr)[ends] == 0).any(axis=0)  # such ends are alike, but nowhere
+    cosines = F.cosine_similarity(z[ends[0]], z[ends[1]]).numpy() * ~stranded
+    return table, float(cosines.mean()) if is_significant(cosines, 2) else 0.0
 
 
 def is_idle(components: np.ndarray, adjacency: sp.csr_array) -> bool:
     """Whether linked nodes' features are no more alike, or less, than chance would make them."""
     ends = some_edges(adjacency, 8 * SAMPLE)
-    sources, targets = components[:, :COMPARED][ends[:, ends[0] < ends[1]]]
-    products = (sources * targets).sum(axis=1)
-    return bool(abs(products.sum()) <= 4 * np.linalg.norm(products))  # standard deviations
+    sources, targets = ends[:, ends[0] < ends[1]]  # each edge once
+    leading = components[:, :COMPARED]
+    products = (leading[sources] * leading[targets]).sum(axis=1)
+    return not is_significant(products, 4)
 
 
 def variety_of(components: np.ndarray) -> float:
@@ -836,12 +863,15 @@ def variety_of(components: np.ndarray) -> float:
 def learn_structure(x: Matrix | None, adjacency: sp.csr_array, width: int, frozen: Frozen) -> None:
     """Freeze the structure. It is wider and smoother where no features do that for it."""
     nodes = adjacency.shape[0]
-    rank = FULL_RANK if x is None else max(LEAST_RANK, FULL_RANK - x.shape[1])
+    rank = min(FULL_RANK, width or FULL_RANK)
+    least = min(LEAST_RANK, math.ceil(rank / 2))
+    if x is not None:  # leave room in the result for the features and the two sizes
+        rank = max(least, rank - x.shape[1] - 2)
     smoothing = SMOOTHING_ALONE
     if isinstance(x, np.ndarray) and not is_idle(x, adjacency):
-        rank = int(np.clip(nodes / NODES_PER_COLUMN, LEAST_RANK, rank))
+        rank = int(np.clip(nodes / NODES_PER_COLUMN, least, rank))
         smoothing = SMOOTHING_ALONE if variety_of(x) < FEW_FEATURES else 1
-    rank = min(rank, max(16, nodes // 4), width or rank)
+    rank = min(rank, max(16, nodes // 4))
     table, locality = tested_eigenvectors(adjacency, rank)
     frozen["structure table"] = table.half()  # which keeps a saved model small
     frozen["structure smoothing"] = torch.tensor(smoothing)
@@ -866,10 +896,13 @@ def has_grown(adjacency: sp.csr_array, frozen: Frozen) -> bool:
     ends = frozen["known edges"].numpy()
     inside = ends[:, ends.max(axis=0) < adjacency.shape[0]]
     remaining = np.count_nonzero(adjacency[inside[0], inside[1]]) if inside.size else 0
-    share = remaining / ends.shape[1] if ends.size else 1.0
+    share = remaining / ends.shape[1] if ends.size else float(not adjacency.nnz)
+    found = f"{share:.0%} of the fitted edges remain, so this is taken for"
     grown = share > 0.5
-    verdict = "the same graph, grown" if grown else "an unrelated graph"
-    log.info(f"{share:.0%} of the fitted edges remain, so this is taken for {verdict}")
+    if grown:
+        log.info(f"{found} the same graph, grown")
+    else:
+        log.warning(f"{found} an unrelated graph, in which the fitted structure plays no part")
     return grown
 
 
@@ -882,8 +915,8 @@ def find_structure(x: Matrix | None, adjacency: sp.csr_array, width: int, frozen
         return structure_features(adjacency, frozen)
     if x is None:
         raise ValueError(
-            "a model without features embeds only its own graph as that grows, with the old nodes "
-            "in their rows; most of the fitted edges are missing here, so fit again"
+            "a model without features embeds only its own graph as that grows, and most of the "
+            "fitted edges are missing here: fit again, or if you renumbered the nodes, undo that"
         )
     return torch.zeros(nodes, 1 + frozen["structure table"].shape[1], dtype=torch.float32)
 
@@ -905,7 +938,8 @@ def search_cells(x: Matrix) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         members = sp.eye_array(len(centres), format="csr")[nearest].T
         centres = unit_rows(densify(members @ sample))
     cosines, cells = most_similar(x, centres, CELLS_JOINED)
-    order = np.argsort(cells - cosines.astype("f8") / 4, axis=None)  # by cell, the nearest first
+    keys = cells - cosines.astype("f8") / 4  # by cell, and within a cell the nearest first
+    order = np.argsort(keys, axis=None)
     borders = np.flatnonzero(np.diff(cells.ravel()[order])) + 1
     for entries in np.split(order, borders):
         rows, rank = np.divmod(entries, cells.shape[1])
@@ -982,7 +1016,8 @@ def first_tokens(inputs: Inputs, settings: Settings) -> Matrix:
     if not settings.size_weight:
         return x.copy() if settings.unit_tokens else x  # `Views` normalises it in place
     sizes = np.log1p(np.stack([inputs.totals, np.diff(inputs.adjacency.indptr)], axis=1))
-    sizes = standardise(sizes, inputs.frozen, "sizes") * [1, 0.4] * settings.size_weight
+    sizes = standardise(sizes, inputs.frozen, "sizes")
+    sizes = sizes * [1, 0.4] * settings.size_weight  # the degree counts for less
     return sp.hstack([sizes, x], "csr") if sp.issparse(x) else np.hstack([sizes, x], dtype="f4")
 
 
@@ -1000,8 +1035,8 @@ class Views(PaperViews):
             require_memory(4 * (last + 2) * math.prod(x.shape), f"storing hops of shape {x.shape}")
             x = densify(x)
         super().__init__(x, inputs.adjacency, inputs.knn, s.dropout, device)
-        self.a = SparseMatrix(self.a)
-        self.a_f = SparseMatrix(self.a_f)
+        self.a = SparseMatrix(self.a, symmetric=True)
+        self.a_f = SparseMatrix(self.a_f, symmetric=True)
         self.frozen = inputs.frozen
         self.noise = s.noise / self.columns**0.5  # in each column
         self.stored: list[Tensor] = []  # Â^j X for j = 0..last, and then Â_f X
@@ -1180,7 +1215,8 @@ class Network(PaperNetwork):
         z1, z2, z3, z4 = embeddings(self, nodes)
         losses = self.objective(z1, z2, z3, z4, views.overlap[nodes])
         if self.ablated:
-            for name in {"topology", "feature", "node", "feature-topology"} - {*self.encoders}:
+            missing = "feature" if "topology" in self.encoders else "topology"
+            for name in (missing, "node", "feature-topology"):
                 del losses[name]
         elif s.neighbour_weight:
             _, neighbour = embeddings(self.encoders["feature"], views.random_neighbours(nodes))
@@ -1207,11 +1243,12 @@ class Network(PaperNetwork):
             return z_original.lerp(z_view, share)
 
         z = self.every_node(encode, views)  # (n, d)
-        z = views.frozen.normalise_(view, z)
+        name = f"encoder {view}" if view in self.further_views else view
+        z = views.frozen.normalise_(name, z)
         times = s.smoothing // 2 if view == "topology" else s.smoothing
-        z = views.frozen.smooth(view, views.a, z, times)
+        z = views.frozen.smooth(name, views.a, z, times)
         if isinstance(encoder, HTransformer) and s.token_dim < s.dim:  # it spans d* dimensions
-            z = principal_components(z.cpu().numpy(), s.token_dim, views.frozen, view).to(z.device)
+            z = principal_components(z.cpu().numpy(), s.token_dim, views.frozen, name).to(z.device)
         weight = s.z1_weight if view == "topology" else 1
         return z.mul_(weight / len(self.encoders) ** 0.5)
 
@@ -1307,7 +1344,8 @@ def edge_agreement(components: np.ndarray, adjacency: sp.csr_array) -> float:
     covariances, directions = torch.linalg.eigh((shared + shared.T) / 2)
     few = max(1, min(4, z.shape[1] // 2))
     own = z.T @ z / len(z)
-    variance = (directions[:, -few:].T @ own @ directions[:, -few:]).trace()
+    best = directions[:, -few:]
+    variance = (best.T @ own @ best).trace()
     signal = max(variance - few * own.diagonal().median(), variance / 5) + 1e-9
     beyond_chance = covariances[-few:].sum() + covariances[:few].sum()
     return float((beyond_chance / signal).clamp(-1, 1))
@@ -1336,8 +1374,19 @@ FULL_AGREEMENT = 0.4  # from here on, neighbours are wholly trusted
 REACH = 300  # nodes that a wholly trusted Z4 should draw on
 REAL_LOCALITY = (0, 0.06)  # from a random graph's to one that is clearly not
 TIGHT_LOCALITY = (0.35, 0.7)  # from loose communities to tight ones
-TREE_DEGREE = (1.5, 2.5)
+LIGHTEST_STRUCTURE = 0.05  # enough for a classifier to find it
+USUAL_STRUCTURE = 0.4  # for tight communities, beside trusted features
+DOUBTED_GAIN = 4  # times as much, beside features that are not trusted
+UNPROVEN_STRUCTURE = 0.7  # where neither the edges nor a few features show their worth
 HEAVIEST_STRUCTURE = 8  # which leaves the features within a classifier's reach
+ACTIVE_SHARE = 0.3  # of the weight beside a few idle features, if they are not idle
+LOW_TRUST = (0.2, 0.5)
+MEASURED_OWN_GAIN = 3  # for measurements, at no trust
+MEASURED_PACE = 0.02  # a faster GCN would erase what neighbours do not share
+COMPONENTS = (96, 382)  # the least and the most; with the two sizes, 384
+NEIGHBOURS = (10, 30)  # likewise, of k
+NODES_PER = dict(component=12, neighbour=90, step=60)
+SPARSE_GRAPH_NEIGHBOURS = 120  # k times the mean degree: a sparse graph leans on the kNN graph
 
 # These move geometrically from the first value, at no trust, to the second, at full trust.
 BY_TRUST = dict(
@@ -1367,20 +1416,17 @@ def weigh_structure(graph: Measures) -> float:
     if not graph.columns:
         return 0.0
     real = ramp(graph.locality, *REAL_LOCALITY)
-    if TREE_DEGREE[0] < graph.degree < TREE_DEGREE[1]:  # no edge of a tree can be predicted
-        real = 1
     tight = ramp(graph.locality, *TIGHT_LOCALITY)
     doubt = 1 if graph.idle else 1 - trust_in(graph)
     fewness = (FEW_FEATURES / max(graph.variety, 0.01)) ** 3
     reasons = [
-        0.05 * real,  # enough for a classifier to find
-        0.4 * tight * 4 ** (tight * doubt),  # communities
-        0.3 * real * fewness,  # few features
+        LIGHTEST_STRUCTURE * real,
+        USUAL_STRUCTURE * tight * DOUBTED_GAIN ** (tight * doubt),
+        real * fewness * (1 if graph.idle else ACTIVE_SHARE),
     ]
     if graph.idle:
-        reasons.append(real * fewness)
-        # Communities can be too weak to detect, and still say more than such features do.
-        reasons.append(0.7 * min(fewness, 1) * ramp(graph.degree, 1, 2))
+        # Communities too weak or tree-like to detect can still say more than such features.
+        reasons.append(UNPROVEN_STRUCTURE * min(fewness, 1) * ramp(graph.degree, 1, 2))
     return min(max(reasons), HEAVIEST_STRUCTURE)
 
 
@@ -1391,28 +1437,30 @@ def choose_settings(graph: Measures) -> dict[str, Any]:
     chosen = {name: low * (high / low) ** trust for name, (low, high) in BY_TRUST.items()}
     for name, (low, high) in BY_HIGH_TRUST.items():
         chosen[name] = low * (high / low) ** trust**3
-    chosen["zf_weight"] = ramp(trust, 0.2, 0.5)  # below, Z_f would only repeat the own block
+    chosen["zf_weight"] = ramp(trust, *LOW_TRUST)  # below, Z_f would only repeat the own block
     chosen["structure_weight"] = weigh_structure(graph)
 
     chosen["own_weight"] /= evidence ** (1 - trust)
     chosen["gcn_pace"] *= evidence**2
     chosen["size_weight"] *= evidence
     if not graph.counts:  # measurements are noisy: neighbours that are not alike only blur them
-        chosen["own_weight"] *= 3 - 2 * ramp(trust, 0, 0.2)
+        chosen["own_weight"] *= np.interp(trust, (0, LOW_TRUST[0]), (MEASURED_OWN_GAIN, 1))
         chosen["knn_weight"] = 0.0
-        chosen["gcn_pace"] = 0.02
+        chosen["gcn_pace"] = MEASURED_PACE
 
     reach = min(4, math.log(REACH) / math.log(2 + graph.degree))
     hops = 1 + int(trust * (reach + 1.5))  # of Z4: in the GCN, and then in smoothing
-    components = int(np.clip(graph.nodes / 12, 96, 382))  # with the two sizes, 384 at most
+    components = int(np.clip(graph.nodes / NODES_PER["component"], *COMPONENTS))
     columns = min(graph.columns or 1 + FULL_RANK, components) + 2
-    return {name: round(value, 3) for name, value in chosen.items()} | dict(
-        steps=int(np.clip(graph.nodes / 60, 10, round(chosen["steps"]))),
+    k = min(graph.nodes / NODES_PER["neighbour"], SPARSE_GRAPH_NEIGHBOURS / max(graph.degree, 1))
+    steps = min(graph.nodes / NODES_PER["step"], round(chosen["steps"]))
+    return {name: round(float(value), 3) for name, value in chosen.items()} | dict(
+        steps=max(10, int(steps)),
         gcn_depth=min(2, hops),
         smoothing=max(0, hops - 2),
-        k=int(np.clip(min(graph.nodes / 90, 120 / max(graph.degree, 1)), 10, 30)),
+        k=int(np.clip(k, *NEIGHBOURS)),
         components=components,
-        dim=max(64, 32 * math.ceil(columns / 32)),
+        dim=max(64, 32 * math.ceil(columns / 32)),  # room for every column
     )
 
 
@@ -1495,7 +1543,8 @@ def edges_of_list(pairs: np.ndarray, nodes: int | None, name: str) -> tuple[Any,
         got = f"{pairs.dtype} of shape {pairs.shape}"
         raise ValueError(f"{name} must be (2, E) or (E, 2) ids, or a sparse matrix, got {got}")
     ends = pairs if len(pairs) == 2 else pairs.T
-    bad = ends[(ends < 0) | (ends >= (nodes or math.inf)) | (ends != ends.round())]
+    outside = (ends < 0) | (ends >= (nodes or math.inf))
+    bad = ends[outside | (ends != ends.round())]
     if bad.size:
         raise ValueError(f"node ids must be integers in [0, {nodes or 'n'}), got {bad[0]}")
     nodes = nodes or (int(ends.max()) + 1 if ends.size else 0)
@@ -1561,7 +1610,8 @@ def require_fitting_graph(
     if frozen.once("knn given", lambda: knn is not None) and knn is None:
         raise ValueError("the model was fitted with your own knn graph, so it needs one here")
     tokens = min(settings.dim, columns or settings.width or nodes)
-    numbers = nodes * (5 * tokens + 2 * settings.dim + settings.width) + 2 * settings.dim * columns
+    per_node = 5 * tokens + 2 * settings.dim + settings.width  # hops, blocks and the result
+    numbers = nodes * per_node + 2 * settings.dim * columns
     require_memory(4 * numbers, f"{nodes:,} nodes at dim={settings.dim}, width={settings.width}")
 
 
@@ -1572,7 +1622,7 @@ def prepare(
     frozen = Frozen() if frozen is None else frozen
     x, adjacency, knn = as_graph(x, edges, knn)
     require_fitting_graph(x, adjacency.shape[0], knn, settings, frozen)
-    if "structure" in frozen:
+    if "structure" in frozen:  # only format 1 has this digest
         x = format_1_features(adjacency, frozen)
     return make_inputs(x, adjacency, knn, settings, frozen)
 

@@ -159,11 +159,16 @@ class Embedder:
         model.save(path, model.metadata_)
 
     @classmethod
-    def load(cls, path: str | os.PathLike, device: Any = None) -> "Embedder":
-        """Open a model that `save` or train.py wrote."""
-        method = read_model(path)["method"].lower()
-        require_among(method, list(METHODS), "method")
-        model = METHODS[method].load(path, device)
+    def load(
+        cls, path: str | os.PathLike, device: Any = None, method: type[Estimator] | None = None
+    ) -> "Embedder":
+        """Open a model that `save` or train.py wrote. `method` is its class, if that is yours."""
+        if method is None:
+            name = read_model(path)["method"]
+            if name.lower() not in METHODS:
+                raise ValueError(f"{path} holds a {name}: use Embedder.load(path, method={name})")
+            method = METHODS[name.lower()]
+        model = method.load(path, device)
         metadata = model.metadata_
         embedder = cls(model, **(metadata["options"] if "identities" in metadata else {}))
         embedder.model_ = model

@@ -209,24 +209,19 @@ class Encoder(nn.Module):
         return (z + 0.2 * self.mlp(z)).unbind(1)  # a small correction to the GCN
 
 
-def cosine_logits(a: Tensor, b: Tensor, tau: float) -> Tensor:
-    """(B, B): sim(a_i, b_j) / τ."""
-    return F.normalize(a) @ F.normalize(b).T / tau
-
-
 def inter_graph_loss(
     z_t: Tensor, masked_t: Tensor, z_f: Tensor, masked_f: Tensor, tau: float
 ) -> Tensor:
     """Each graph's embedding against the other graph's masked one, Eq. 9-11."""
     pairs = (z_f, masked_t), (z_t, masked_f)
-    logits = torch.stack([cosine_logits(a, b, tau) for a, b in pairs])
+    logits = torch.stack([ampgcl.cosine_logits(a, b, tau) for a, b in pairs])
     return -logits.log_softmax(2).diagonal(dim1=1, dim2=2).mean()
 
 
 def intra_graph_loss(z: Tensor, masked: Tensor, tau: float) -> Tensor:
     """One graph's two embeddings, with a view's other nodes as negatives too, Eq. 12-14."""
-    between = cosine_logits(z, masked, tau)
-    within = cosine_logits(z, z, tau)
+    between = ampgcl.cosine_logits(z, masked, tau)
+    within = ampgcl.cosine_logits(z, z, tau)
     within = within.masked_fill(torch.eye(len(z), dtype=torch.bool, device=z.device), -1e9)
     return -torch.cat([between, within], dim=1).log_softmax(1).diagonal().mean()
 

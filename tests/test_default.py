@@ -125,6 +125,6 @@ def test_the_result(graph):
     np.testing.assert_allclose(model.embedding_, expected, atol=1e-3)
 
     u, strengths, _ = torch.linalg.svd(expected - expected.mean(dim=0), full_matrices=False)
-    projected = (u * strengths)[:, :24] / (strengths.square().sum() / 90).sqrt()
-    z = AMPGCL(width=24, **settings).fit_transform(graph.x, graph.adjacency)
+    projected = (u * strengths)[:, :44] / (strengths.square().sum() / 90).sqrt()
+    z = AMPGCL(width=44, **settings).fit_transform(graph.x, graph.adjacency)
     assert_same_up_to_rotation(z, projected)

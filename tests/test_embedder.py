@@ -254,3 +254,16 @@ def test_users_without_features_resemble_what_they_rated():
     vectors = z.loc[[f"user:{user}" for user in raters]].to_numpy()
     labels = raters % 3
     assert evaluation.score(vectors, labels, data.random_split(labels, 0))["accuracy"] > 90
+
+
+def test_a_subclass_is_loaded_by_its_class(tmp_path):
+    class Mine(AMPGCL):
+        pass
+
+    pairs = [("a", "b"), ("b", "c"), ("c", "a"), ("c", "d")]
+    model = Embedder(Mine(steps=1)).fit(pairs)
+    model.save(tmp_path / "model.pt")
+    with pytest.raises(ValueError, match="method=Mine"):
+        Embedder.load(tmp_path / "model.pt")
+    loaded = Embedder.load(tmp_path / "model.pt", method=Mine)
+    np.testing.assert_array_equal(loaded.transform(pairs), model.embedding_)

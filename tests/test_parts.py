@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 import torch
 
 import ampgcl
@@ -51,6 +52,17 @@ def test_part_1_trains_alone(run):
     assert list(history) == LOSSES
     assert all(curve[-1] < curve[0] for curve in history.values())
     assert trained > untrained + 10
+
+
+@pytest.mark.parametrize("x_form", [np.asarray, torch.tensor, sp.csr_matrix])
+@pytest.mark.parametrize("a_form", [sp.csr_matrix, sp.coo_array])
+def test_part_1_takes_the_usual_containers(graph, x_form, a_form):
+    def fit(x, adjacency):
+        torch.manual_seed(0)
+        return ampgcl.fit_paper(x, adjacency, ampgcl.PaperSettings(steps=0, dim=8))[0]
+
+    z = fit(x_form(graph.x), a_form(graph.adjacency))
+    torch.testing.assert_close(z, fit(graph.x, graph.adjacency), rtol=0, atol=1e-3)
 
 
 @pytest.mark.parametrize("part", [2, 3])
@@ -110,15 +122,15 @@ def test_a_third_encoder_keeps_every_loss_and_joins_the_result(graph, preset):
         class Network(ampgcl.Network):
             def __init__(self, columns, settings):
                 super().__init__(columns, settings)
-                self.encoders["third"] = ampgcl.GCN(columns, settings)
+                self.encoders["structure"] = ampgcl.GCN(columns, settings)
 
     params = dict(preset=preset, steps=2, dim=16, width=0)
     two = AMPGCL(**params).fit(graph.x, graph.adjacency)
     three = Three(**params).fit(graph.x, graph.adjacency)
-    assert list(three.history_) == [*two.history_, "third", "third node"]
+    assert list(three.history_) == [*two.history_, "structure", "structure node"]
     assert list(three.history_)[:4] == LOSSES
     assert three.embedding_.shape[1] == two.embedding_.shape[1] + 16
-    assert three.network_.encoders["third"].weight.grad.abs().max() > 0
+    assert three.network_.encoders["structure"].weight.grad.abs().max() > 0
 
 
 def test_attention_has_a_row_a_node(graph):

@@ -64,6 +64,20 @@ def test_useless_columns_do_not_hide_edges_that_cannot_be_predicted(shape):
     assert many(useless_columns("random", 600, seed=0)) > many(None) - 4 > 45
 
 
+@pytest.mark.parametrize(
+    ("degree", "homophily", "width"), [(1.4, 0, 256), (2, 0, 256), (14, 1, 16)]
+)
+def test_edges_do_not_hide_two_columns_that_decide_the_class(degree, homophily, width):
+    edges = data.generate(800, degree, homophily, n_classes=16).adjacency
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=800)
+    x = rng.standard_normal((800, 2)) + np.outer(labels, [4, 0])
+    z = ampgcl.AMPGCL(width=width).fit_transform(x, edges)
+    split = data.random_split(labels, 0)
+    assert scorecard.many(z, labels, split) > 97
+    assert homophily or scorecard.five(z, labels, split) > 90
+
+
 @with_and_without_features
 def test_a_grown_graph_keeps_its_space(method, communities, features, caplog):
     x = communities.x if features else None
