@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import ampgcl
@@ -27,7 +28,10 @@ def blocks(page, language):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
 def test_python_examples(page, cli):
-    names = {}
+    names = {  # which the README leaves to its reader
+        "edge_frame": pd.DataFrame({"source": ["ann", "bob"], "target": ["bob", "cy"]}),
+        "node_frame": pd.DataFrame({"user": ["ann", "bob", "cy"], "age": [3, 9, 4], "zip": 4051}),
+    }
     for block in blocks(page, "python"):
         if "torch_geometric" in block:
             pytest.importorskip("torch_geometric")
