@@ -23,7 +23,10 @@ HELD_OUT = (
 )  # fmt: skip
 GRAPHS = DEVELOPED_ON + HELD_OUT
 SMALL = ("cornell", "texas", "wisconsin", "more/chameleon_filtered", "more/airports_europe")
-SLOW = ("cs", "more/coauthor_physics", "more/arxiv2023", "more/dblp_authors")  # to score
+SLOW = (  # to score
+    "computers", "cs", "more/flickr", "more/dblp", "more/coauthor_physics", "more/arxiv2023",
+    "more/dblp_authors",
+)  # fmt: skip
 LARGE = ("pubmed", "computers", "cs", "actor")  # of the paper's graphs
 UNDONE_ON = (
     "cora", "citeseer", "wisconsin", "actor", "more/flickr", "more/chameleon_filtered",
