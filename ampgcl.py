@@ -787,14 +787,26 @@ def principal_components(x: Matrix, rank: int, frozen: Frozen, name: str = "feat
 
 STRUCTURE_ROUNDS = 3  # of subspace iteration, each of three products
 FULL_RANK = 256
+DENSE_DEGREE = 10  # on average
 LEAST_RANK = 64
 NODES_PER_COLUMN = 150  # beside useful features; more columns would only give a probe noise
-SMOOTHING_ALONE = 6  # propagations, which bring out the broad communities
 FEW_FEATURES = 4  # a variety below which features would drown the structure in a few directions
 DEGREE_RAISE = 0.7  # times the mean degree
-DEGREE_WEIGHT = 0.15  # of the degree, beside a unit row of eigenvectors
 HELD_OUT = 500  # edges, at most, that test the structure
 REMEMBERED = 1000  # edges, by which `transform` knows the fitted graph
+
+
+class Emphasis(NamedTuple):
+    """How far the structure favours broad communities."""
+
+    broad: int  # the eigenvectors' weights fall off after about this many
+    smoothing: int  # propagations
+    degree_weight: float  # beside a unit row of eigenvectors
+
+
+BESIDE_FEATURES = Emphasis(broad=5, smoothing=1, degree_weight=0.15)  # they mark the broad ones
+ALONE_IF_SPARSE = Emphasis(broad=5, smoothing=6, degree_weight=0.15)
+ALONE_IF_DENSE = Emphasis(broad=50, smoothing=2, degree_weight=0.25)  # a hop there blurs far more
 
 
 def some_edges(adjacency: sp.csr_array, most: int) -> np.ndarray:
@@ -809,7 +821,7 @@ def without_edges(adjacency: sp.csr_array, ends: np.ndarray) -> sp.csr_array:
     return sp.csr_array(adjacency - adjacency.multiply(chosen + chosen.T))
 
 
-def eigenvectors(a: SparseMatrix, degree: Tensor, rank: int) -> Tensor:
+def eigenvectors(a: SparseMatrix, degree: Tensor, rank: int, broad: int) -> Tensor:
     """(n, rank) a table with the broadest communities first, and weighted the most."""
     # Raising every degree keeps tiny components and dangling chains from taking all the columns.
     shrink = (degree / (degree + DEGREE_RAISE * degree.mean())).sqrt()[:, None]
@@ -824,7 +836,7 @@ def eigenvectors(a: SparseMatrix, degree: Tensor, rank: int) -> Tensor:
         variance, axes = strongest_axes(z[sample_of(len(z))])
         z = z @ (axes / (variance + 1e-5 * variance[0] + 1e-30).sqrt())  # whiten
     axes = torch.linalg.eigh(z.T @ step(z) / len(z))[1].flip(1)  # by falling eigenvalue
-    weights = (torch.arange(rank, dtype=z.dtype) + 5).rsqrt()
+    weights = (torch.arange(rank, dtype=z.dtype) + broad).rsqrt()
     return z @ (axes * weights)
 
 
@@ -833,12 +845,12 @@ def is_significant(values: np.ndarray, deviations: float) -> bool:
     return bool(abs(values.sum()) > deviations * np.linalg.norm(values))
 
 
-def tested_eigenvectors(adjacency: sp.csr_array, rank: int) -> tuple[Tensor, float]:
+def tested_eigenvectors(adjacency: sp.csr_array, rank: int, broad: int) -> tuple[Tensor, float]:
     """The table of eigenvectors, and its locality: the mean cosine across edges that it missed."""
     ends = some_edges(adjacency, min(HELD_OUT, adjacency.nnz // 20))  # a tenth at most
     rest = without_edges(adjacency, ends)
     a = SparseMatrix(gcn_normalize(rest))
-    table = eigenvectors(a, to_tensor(rest.sum(axis=1) + 1), rank)
+    table = eigenvectors(a, to_tensor(rest.sum(axis=1) + 1), rank, broad)
     z = Frozen().smooth("test", a, table[:, :LEAST_RANK], 2)
     stranded = (np.diff(rest.indptr)[ends] == 0).any(axis=0)  # such ends are alike, but nowhere
     cosines = F.cosine_similarity(z[ends[0]], z[ends[1]]).numpy() * ~stranded
@@ -867,14 +879,16 @@ def learn_structure(x: Matrix | None, adjacency: sp.csr_array, width: int, froze
     least = min(LEAST_RANK, math.ceil(rank / 2))
     if x is not None:  # leave room in the result for the features and the two sizes
         rank = max(least, rank - x.shape[1] - 2)
-    smoothing = SMOOTHING_ALONE
+    emphasis = ALONE_IF_DENSE if adjacency.nnz > DENSE_DEGREE * nodes else ALONE_IF_SPARSE
     if isinstance(x, np.ndarray) and not is_idle(x, adjacency):
         rank = int(np.clip(nodes / NODES_PER_COLUMN, least, rank))
-        smoothing = SMOOTHING_ALONE if variety_of(x) < FEW_FEATURES else 1
+        if variety_of(x) >= FEW_FEATURES:
+            emphasis = BESIDE_FEATURES
     rank = min(rank, max(16, nodes // 4))
-    table, locality = tested_eigenvectors(adjacency, rank)
+    table, locality = tested_eigenvectors(adjacency, rank, emphasis.broad)
     frozen["structure table"] = table.half()  # which keeps a saved model small
-    frozen["structure smoothing"] = torch.tensor(smoothing)
+    frozen["structure smoothing"] = torch.tensor(emphasis.smoothing)
+    frozen["degree weight"] = torch.tensor(emphasis.degree_weight)
     frozen["locality"] = torch.tensor(locality)
     frozen["known edges"] = torch.from_numpy(some_edges(adjacency, REMEMBERED))
 
@@ -888,7 +902,7 @@ def structure_features(adjacency: sp.csr_array, frozen: Frozen) -> Tensor:
     z = frozen.smooth("structure", a, z, int(frozen["structure smoothing"]))
     degrees = np.log1p(np.diff(adjacency.indptr), dtype=np.float32)[:, None]
     degrees = to_tensor(standardise(degrees, frozen, "degree"))
-    return torch.cat([DEGREE_WEIGHT * degrees, z], dim=1)
+    return torch.cat([frozen["degree weight"] * degrees, z], dim=1)
 
 
 def has_grown(adjacency: sp.csr_array, frozen: Frozen) -> bool:

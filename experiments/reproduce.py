@@ -19,6 +19,10 @@ from experiments.report import Paragraphs, Plan
 from experiments.sections import SECTIONS, uses
 
 GRAPHS = tuple(dict.fromkeys([*data.DATASETS, *map(uses.short, uses.GRAPHS), "generated"]))
+GROUPS = {  # names that stand for several graphs
+    "featureless": [uses.short(graph) for graph in uses.FEATURELESS],
+    "featured": [graph for graph in GRAPHS if graph not in map(uses.short, uses.FEATURELESS)],
+}
 QUICK_GRAPHS = ("cora", "citeseer", "cornell", "texas", "wisconsin")
 QUICK_SECTIONS = ("statistics", "accuracy", "metrics", "losses", "maps", "learning")
 QUICK_PEERS = ("CCA-SSG", "GCN")
@@ -28,7 +32,7 @@ TINY = "generated-150-0.7"
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("names", nargs="*", help=f"run only these: {', '.join([*SECTIONS, *GRAPHS])}")
+    add("names", nargs="*", help=f"run only these: {', '.join([*SECTIONS, *GRAPHS, *GROUPS])}")
     add("--quick", action="store_true", help="3 runs of the main tables, on small graphs")
     add("--tiny", action="store_true", help="every section on one generated graph, as a test")
     add("--report-only", action="store_true", help="run nothing: report what is done")
@@ -36,7 +40,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     store.add_folders(parser, "runs/results")
     store.add_workers(parser)
     args = parser.parse_args(argv)
-    if unknown := set(args.names) - {*SECTIONS, *GRAPHS}:
+    if unknown := set(args.names) - {*SECTIONS, *GRAPHS, *GROUPS}:
         parser.error(f"unknown name {min(unknown)!r}; --help lists them")
     if not importlib.util.find_spec("matplotlib"):
         parser.error('the figures need matplotlib: pip install ".[plot,bench]"')
@@ -46,6 +50,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
 def make_plan(args: argparse.Namespace) -> Plan:
     named = [name for name in args.names if name in GRAPHS]
+    named += [graph for name in args.names for graph in GROUPS.get(name, [])]
     graphs = named or (QUICK_GRAPHS if args.quick else GRAPHS)
     peers = QUICK_PEERS if args.quick or args.tiny else tuple(PEERS)
     if not importlib.util.find_spec("torch_geometric"):

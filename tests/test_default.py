@@ -90,7 +90,7 @@ def test_eigenvectors_span_the_communities():
     degree = looped.sum(dim=1)
     scale = torch.diag((degree + ampgcl.DEGREE_RAISE * degree.mean()) ** -0.5)
     leading = torch.linalg.eigh(scale @ looped @ scale)[1][:, -4:]
-    table = ampgcl.eigenvectors(ampgcl.SparseMatrix(ampgcl.gcn_normalize(adjacency)), degree, 16)
+    table = ampgcl.eigenvectors(ampgcl.SparseMatrix(ampgcl.gcn_normalize(adjacency)), degree, 16, 5)
     lengths = table.norm(dim=0)
     assert ((leading.T @ table[:, :3]).norm(dim=0) > 0.99 * lengths[:3]).all()
     assert (lengths.diff() < 0).all()

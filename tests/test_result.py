@@ -78,6 +78,12 @@ def test_edges_do_not_hide_two_columns_that_decide_the_class(degree, homophily, 
     assert homophily or scorecard.five(z, labels, split) > 90
 
 
+def test_a_dense_graph_keeps_its_many_small_communities():
+    graph = data.generate(nodes=1200, degree=30, homophily=0.3, n_classes=30)
+    z = ampgcl.AMPGCL().fit_transform(None, graph.adjacency)
+    assert scorecard.five(z, graph.labels, graph.split(100)) > 86
+
+
 @with_and_without_features
 def test_a_grown_graph_keeps_its_space(method, communities, features, caplog):
     x = communities.x if features else None

@@ -16,11 +16,9 @@ FEATURELESS = ("lastfm", "more/dblp_authors", "more/airports_europe", "more/emai
 DEVELOPED_ON = (
     "cora", "citeseer", "computers", "cs", "cornell", "texas", "wisconsin", "actor", "more/flickr",
     "more/minesweeper", "more/chameleon_filtered", "more/us_county", "more/osmfish",
-    "more/arxiv2023", "lastfm", "more/dblp_authors", "more/airports_europe",
+    "more/arxiv2023", "lastfm", "more/dblp_authors", "more/airports_europe", "more/email_eu_core",
 )  # fmt: skip
-HELD_OUT = (
-    "more/cora_ml", "more/dblp", "more/coauthor_physics", "more/starmap", "more/email_eu_core",
-)  # fmt: skip
+HELD_OUT = ("more/cora_ml", "more/dblp", "more/coauthor_physics", "more/starmap")
 GRAPHS = DEVELOPED_ON + HELD_OUT
 SMALL = ("cornell", "texas", "wisconsin", "more/chameleon_filtered", "more/airports_europe")
 SLOW = (  # to score
@@ -59,8 +57,9 @@ def with_means(rows: dict[str, list[float]], show: Sequence[Any]) -> list[list[A
     groups = {"development graphs": DEVELOPED_ON, "held-out graphs": HELD_OUT, "all": GRAPHS}
     titled = {short(graph) + " (held out)" * (graph in HELD_OUT): rows[graph] for graph in rows}
     for title, graphs in groups.items():
-        columns = np.transpose([rows[graph] for graph in graphs])
-        titled[f"**mean of {title}**"] = [mean(column[~np.isnan(column)]) for column in columns]
+        columns = np.transpose([rows[graph] for graph in graphs if graph in rows])
+        if columns.size and (title == "all" or rows.keys() & {*HELD_OUT}):
+            titled[f"**mean of {title}**"] = [mean(cells[~np.isnan(cells)]) for cells in columns]
     return [
         [title, *(form(value) for form, value in zip(show, values, strict=True))]
         for title, values in titled.items()
@@ -91,7 +90,7 @@ def paper(plan: Plan) -> Paragraphs:
 
 def scorecard(plan: Plan) -> Paragraphs:
     rows = {}
-    for graph in GRAPHS:
+    for graph in filter(plan.wants, GRAPHS):
         ours = card(plan, graph)
         earlier = card(plan, graph, RELEASED, 10 if source.released() else 0)
         rows[graph] = [*map(ours.mean, USES), *(ours.gain(earlier, use) for use in USES)]
@@ -105,7 +104,7 @@ def scorecard(plan: Plan) -> Paragraphs:
 
 def rivals(plan: Plan) -> Paragraphs:
     rows = {}
-    for graph in GRAPHS:
+    for graph in filter(plan.wants, GRAPHS):
         ours = card(plan, graph)
         controls = () if graph in FEATURELESS else CONTROLS
         leads = [ours.gain(beside(plan, graph, control), "many") for control in controls]
@@ -117,9 +116,10 @@ def rivals(plan: Plan) -> Paragraphs:
             ours.gain(untrained, "five"),
             ours.gain(beside(plan, graph, ablation="v2"), "five"),
         ]
+    slow = ", ".join(short(graph) for graph in SLOW if graph in rows) or "no graph"
     yield "## Controls, a shorter result, and what training adds"
     yield f"""Points, on the scorecard's runs. The controls, the untrained model and v2 (no
-        Transformer) have one run on {", ".join(map(short, SLOW))}."""
+        Transformer) have one run on {slow}."""
     headings = ["graph", "many, over the better control", "many, of the first 64 columns"]
     headings += ["many, over untrained", "five, over untrained", "five, over v2"]
     yield table(headings, with_means(rows, [signed] * 5))
@@ -127,8 +127,8 @@ def rivals(plan: Plan) -> Paragraphs:
 
 def useless(plan: Plan) -> Paragraphs:
     rows = []
-    for graph in (*FEATURELESS, "cora", "more/us_county"):
-        bare = card(plan, graph) if graph in FEATURELESS else card(plan, graph, columns="none")
+    for graph in FEATURELESS:
+        bare = card(plan, graph)
         row: list[Any] = [short(graph), bare.mean("many"), bare.mean("five")]
         for columns in ("random", "constant"):
             cell = beside(plan, graph, columns=columns)
