@@ -1396,6 +1396,7 @@ HEAVIEST_STRUCTURE = 8  # which leaves the features within a classifier's reach
 ACTIVE_SHARE = 0.3  # of the weight beside a few idle features, if they are not idle
 LOW_TRUST = (0.2, 0.5)
 MEASURED_OWN_GAIN = 3  # for measurements, at no trust
+MEASURED_OWN_LIMIT = 0.6  # at full agreement
 MEASURED_PACE = 0.02  # a faster GCN would erase what neighbours do not share
 COMPONENTS = (96, 382)  # the least and the most; with the two sizes, 384
 NEIGHBOURS = (10, 30)  # likewise, of k
@@ -1459,6 +1460,9 @@ def choose_settings(graph: Measures) -> dict[str, Any]:
     chosen["size_weight"] *= evidence
     if not graph.counts:  # measurements are noisy: neighbours that are not alike only blur them
         chosen["own_weight"] *= np.interp(trust, (0, LOW_TRUST[0]), (MEASURED_OWN_GAIN, 1))
+        # But however small the graph, those that agree at all must not be outweighed.
+        heaviest = MEASURED_OWN_LIMIT / max(graph.agreement, 0.01) ** 0.5
+        chosen["own_weight"] = min(chosen["own_weight"], heaviest)
         chosen["knn_weight"] = 0.0
         chosen["gcn_pace"] = MEASURED_PACE
 
