@@ -52,10 +52,14 @@ def beside(plan: Plan, graph: str, method: str = "ampgcl", **params: Any) -> Cel
     return card(plan, graph, method, 1 if graph in SLOW else 10, **params)
 
 
-def with_means(rows: dict[str, list[float]], show: Sequence[Any]) -> list[list[Any]]:
+def with_means(plan: Plan, rows: dict[str, list[float]], show: Sequence[Any]) -> list[list[Any]]:
     """A row a graph, and the means of each group. `show` formats the columns."""
     groups = {"development graphs": DEVELOPED_ON, "held-out graphs": HELD_OUT, "all": GRAPHS}
-    titled = {short(graph) + " (held out)" * (graph in HELD_OUT): rows[graph] for graph in rows}
+    titled = {}
+    for graph, values in rows.items():
+        ours = card(plan, graph)
+        note = ours.note(len(ours.records)) + ", held out" * (graph in HELD_OUT)
+        titled[short(graph) + note] = values
     for title, graphs in groups.items():
         columns = np.transpose([rows[graph] for graph in graphs if graph in rows])
         if columns.size and (title == "all" or rows.keys() & {*HELD_OUT}):
@@ -97,9 +101,9 @@ def scorecard(plan: Plan) -> Paragraphs:
     yield "## Four uses"
     yield f"""[The scorecard](evaluation.md#the-scorecard) of the default, with 256 numbers a node.
         Then its gain over version 0.1.0 (commit {source.RELEASED}), which gave 384 to 896. Means
-        of 3 runs, or 10 under 1,000 nodes."""
+        of 3 runs, or 10 under 1,000 nodes, unless a number in brackets says otherwise."""
     headings = ["graph", *USES, *(f"{use}, gain" for use in USES)]
-    yield table(headings, with_means(rows, [float] * 4 + [signed] * 4))
+    yield table(headings, with_means(plan, rows, [float] * 4 + [signed] * 4))
 
 
 def rivals(plan: Plan) -> Paragraphs:
@@ -108,10 +112,11 @@ def rivals(plan: Plan) -> Paragraphs:
         ours = card(plan, graph)
         controls = () if graph in FEATURELESS else CONTROLS
         leads = [ours.gain(beside(plan, graph, control), "many") for control in controls]
+        shorter = mean([run.get("many of 64", np.nan) for run in ours.records.values()])
         untrained = beside(plan, graph, steps=0)
         rows[graph] = [
             np.min(leads) if leads else np.nan,
-            ours.mean("many of 64") - ours.mean("many"),
+            shorter - ours.mean("many"),
             ours.gain(untrained, "many"),
             ours.gain(untrained, "five"),
             ours.gain(beside(plan, graph, ablation="v2"), "five"),
@@ -122,7 +127,7 @@ def rivals(plan: Plan) -> Paragraphs:
         Transformer) have one run on {slow}."""
     headings = ["graph", "many, over the better control", "many, of the first 64 columns"]
     headings += ["many, over untrained", "five, over untrained", "five, over v2"]
-    yield table(headings, with_means(rows, [signed] * 5))
+    yield table(headings, with_means(plan, rows, [signed] * 5))
 
 
 def useless(plan: Plan) -> Paragraphs:
