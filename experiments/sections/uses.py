@@ -44,6 +44,8 @@ def short(graph: str) -> str:
 def card(plan: Plan, graph: str, method: str = "ampgcl", most: int = 10, **params: Any) -> Cell:
     """Runs with a tenth of the edges hidden: 3, or 10 under 1,000 nodes."""
     runs = 10 if graph in SMALL else 3
+    if graph == "more/dblp_authors":  # whose probe, with 60 classes, takes minutes
+        most = min(most, 1)
     return plan.cell(graph, method, min(runs, most), runs, card=True, **params)
 
 
