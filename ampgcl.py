@@ -609,6 +609,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {  # Section 5.3
 CHUNK = 1024  # nodes encoded at once on a CPU, whose cache holds them
 LARGEST_CHUNK = 32_768  # CUDA's attention refuses 65,536 sequences at once
 SAMPLE = 16_384  # rows from which a median or a covariance is estimated
+BAND = 128  # columns of a covariance that are computed at once
 COMPARED = 128  # leading components by which nodes are compared
 SPARE_AXES = 16  # found beyond those that are kept, which makes the last of those accurate
 
@@ -750,7 +751,11 @@ def random_normal(rows: int, columns: int) -> Tensor:
 
 def strongest_axes(rows: Tensor) -> tuple[Tensor, Tensor]:
     """The rows' mean squares along their principal axes, and those axes, the strongest first."""
-    squares, axes = torch.linalg.eigh((rows.T @ rows).double() / len(rows))
+    products = rows.new_zeros(rows.shape[1], rows.shape[1])
+    for start in range(0, len(products), BAND):  # the lower triangle, which is all that eigh reads
+        band = slice(start, start + BAND)
+        products[start:, band] = rows[:, start:].T @ rows[:, band]
+    squares, axes = torch.linalg.eigh(products.double() / len(rows))
     return squares.flip(0).clamp(min=0).float(), axes.flip(1).float()
 
 
@@ -881,6 +886,7 @@ NODES_PER_COLUMN = 150  # beside useful features; more columns would only give a
 FEW_FEATURES = 4  # a variety below which features would drown the structure in a few directions
 DEGREE_RAISE = 0.7  # times the mean degree
 HELD_OUT = 500  # edges, at most, that test the structure
+TIGHT_LOCALITY = (0.35, 0.7)  # from loose communities to tight ones
 REMEMBERED = 1000  # edges, by which `transform` knows the fitted graph
 
 
@@ -889,12 +895,14 @@ class Emphasis(NamedTuple):
 
     broad: int  # the eigenvectors' weights fall off after about this many
     smoothing: int  # propagations
+    further: tuple[int, int]  # more of them beside columns, in loose communities and in tight ones
     degree_weight: float  # beside a unit row of eigenvectors
 
 
-BESIDE_FEATURES = Emphasis(broad=5, smoothing=1, degree_weight=0.15)  # they mark the broad ones
-ALONE_IF_SPARSE = Emphasis(broad=5, smoothing=6, degree_weight=0.15)
-ALONE_IF_DENSE = Emphasis(broad=50, smoothing=2, degree_weight=0.25)  # a hop there blurs far more
+# Useful features mark the broad communities themselves. On a dense graph, a hop blurs far more.
+BESIDE_FEATURES = Emphasis(broad=5, smoothing=1, further=(0, 0), degree_weight=0.15)
+ALONE_IF_SPARSE = Emphasis(broad=5, smoothing=6, further=(0, 6), degree_weight=0.25)
+ALONE_IF_DENSE = Emphasis(broad=50, smoothing=1, further=(1, 3), degree_weight=0.35)
 
 
 def some_edges(adjacency: sp.csr_array, most: int) -> np.ndarray:
@@ -991,8 +999,11 @@ def find_structure(
     if variety >= FEW_FEATURES:
         emphasis = BESIDE_FEATURES
     table, locality = tested_eigenvectors(adjacency, rank, emphasis.broad)
+    smoothing = emphasis.smoothing
+    if columns:  # then it passes through no encoder, so it takes those hops here
+        smoothing += int(np.interp(locality, TIGHT_LOCALITY, emphasis.further))
     frozen["structure table"] = table.half()  # which keeps a saved model small
-    frozen["structure smoothing"] = torch.tensor(emphasis.smoothing)
+    frozen["structure smoothing"] = torch.tensor(smoothing)
     frozen["degree weight"] = torch.tensor(emphasis.degree_weight)
     frozen["locality"] = torch.tensor(locality)
     frozen["known edges"] = torch.from_numpy(some_edges(adjacency, REMEMBERED))
@@ -1560,7 +1571,6 @@ CHANCE_AGREEMENT = 0.35  # but no more than this is put down to its size
 FULL_AGREEMENT = 0.4  # from here on, neighbours are wholly trusted
 REACH = 300  # nodes that a wholly trusted Z4 should draw on
 REAL_LOCALITY = (0, 0.06)  # from a random graph's to one that is clearly not
-TIGHT_LOCALITY = (0.35, 0.7)  # from loose communities to tight ones
 LIGHTEST_STRUCTURE = 0.05  # enough for a classifier to find it
 USUAL_STRUCTURE = 0.4  # for tight communities, beside trusted features
 DOUBTED_GAIN = 4  # times as much, beside features that are not trusted
@@ -1639,6 +1649,8 @@ def choose_settings(graph: Measures) -> dict[str, Any]:
         chosen["own_weight"] = min(chosen["own_weight"], heaviest)
         chosen["knn_weight"] = 0.0
         chosen["gcn_pace"] = np.interp(trust, (0, LOW_TRUST), MEASURED_PACE)
+    if not graph.columns:  # the structure's kNN graph only repeats the edges
+        chosen["knn_weight"] = 0.0
 
     reach = min(4, math.log(REACH) / math.log(2 + graph.degree))
     hops = 1 + int(trust * (reach + 1.5))  # of Z4: in the GCN, and then in smoothing
