@@ -58,3 +58,12 @@ def test_new_nodes_are_embedded_about_as_well(data_dir):
         for hide in (False, True)
     )
     assert hidden["accuracy"] > seen["accuracy"] - 2.5
+
+
+def test_useless_columns_cost_little_among_many_small_communities(data_dir):
+    def many(columns):
+        params = {"card": True, "columns": columns}
+        job = jobs.Job("more/dblp_authors", "ampgcl", jobs.TUNING_SEEDS, params, ("many",))
+        return jobs.execute(job, data_dir)["many"]
+
+    assert many("random") > many("none") - 2 > 55

@@ -95,6 +95,34 @@ def test_auto_slows_the_gcn_on_measurements_that_neighbours_do_not_share():
     assert [ampgcl.choose_settings(graph)["gcn_pace"] for graph in graphs] == [0.005, 0.02]
 
 
+def test_auto_gives_knn_neighbours_no_weight_without_features():
+    graphs = [ampgcl.Measures(10_000, columns, 5) for columns in (0, 100)]
+    assert [ampgcl.choose_settings(graph)["knn_weight"] for graph in graphs] == [0, 1.2]
+
+
+@pytest.mark.parametrize(
+    ("degree", "homophily", "expected"),
+    [(6, 0.3, [6, 6, 1]), (6, 1, [6, 12, 1]), (20, 0.3, [1, 2, 1])],
+)
+def test_the_structure_goes_further_beside_few_columns(degree, homophily, expected):
+    adjacency = data.generate(1000, degree, homophily, n_classes=100).adjacency
+
+    def smoothing(columns, variety):
+        frozen = ampgcl.Frozen()
+        ampgcl.find_structure(adjacency, 256, frozen, columns, variety)
+        return frozen["structure smoothing"]
+
+    assert [smoothing(0, 0), smoothing(3, 2), smoothing(100, 50)] == expected
+
+
+def test_strongest_axes_are_the_singular_vectors():
+    rows = ampgcl.random_normal(900, 2 * ampgcl.BAND + 7).cumsum(dim=1)
+    squares, axes = ampgcl.strongest_axes(rows)
+    _, singular, directions = torch.linalg.svd(rows.double(), full_matrices=False)
+    assert squares.numpy() == pytest.approx(singular.numpy() ** 2 / 900, rel=1e-2)
+    assert abs(directions[:5].float() @ axes[:, :5]).diagonal().min() > 0.999
+
+
 def test_eigenvectors_span_the_communities():
     adjacency = data.generate(nodes=200, degree=30, homophily=0.95, n_classes=4).adjacency
     looped = literal.dense(adjacency) + torch.eye(200)

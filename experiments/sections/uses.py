@@ -46,11 +46,6 @@ def card(
     return plan.cell(graph, method, min(runs, most), **params)
 
 
-def beside(plan: Plan, graph: str, method: str, measures: Sequence[str], **params: Any) -> Cell:
-    """A comparison, which gets one run on the slowest graphs."""
-    return card(plan, graph, method, measures, 1 if graph in graphs.SLOW else RUNS, **params)
-
-
 def gain(ours: Cell, theirs: Cell, use: str) -> Figure:
     return Figure(ours.gain(theirs, use), ours.note(len(ours.gains(theirs, use))))
 
@@ -107,7 +102,7 @@ def controls(plan: Plan) -> Paragraphs:
         ours = card(plan, graph, measures=["many", "short"])
         leads = [Figure(np.nan)] * len(CONTROLS)
         if has_features(plan, graph):
-            leads = [gain(ours, beside(plan, graph, name, ["many"]), "many") for name in CONTROLS]
+            leads = [gain(ours, card(plan, graph, name, ["many"]), "many") for name in CONTROLS]
         shortened = Figure(ours.mean("short") - ours.mean("many"), ours.note(len(ours.records)))
         return [*leads, shortened]
 
@@ -120,8 +115,8 @@ def controls(plan: Plan) -> Paragraphs:
 def training(plan: Plan) -> Paragraphs:
     def row(graph: str) -> list[Figure]:
         ours = card(plan, graph)
-        untrained = beside(plan, graph, "ampgcl", LABELLED, steps=0)
-        no_transformer = beside(plan, graph, "ampgcl", ["five"], ablation="v2")
+        untrained = card(plan, graph, "ampgcl", LABELLED, steps=0)
+        no_transformer = card(plan, graph, "ampgcl", ["five"], ablation="v2")
         over_untrained = [gain(ours, untrained, use) for use in LABELLED]
         return [*over_untrained, gain(ours, no_transformer, "five")]
 
@@ -137,7 +132,7 @@ def useless(plan: Plan) -> Paragraphs:
     rows = []
     for graph in featureless(plan):
         bare = card(plan, graph)
-        cells = [beside(plan, graph, "ampgcl", LABELLED, columns=kind) for kind in kinds]
+        cells = [card(plan, graph, "ampgcl", LABELLED, columns=kind) for kind in kinds]
         rows.append([short(graph), *(cell.over(bare, use) for cell in cells for use in LABELLED)])
     yield "## Useless columns"
     yield """The change when a graph without features is given an age and a gender drawn at random,
@@ -150,7 +145,7 @@ def featureless_peers(plan: Plan) -> Paragraphs:
     for graph in featureless(plan):
         ours = card(plan, graph)
         for name in structure_peers.NAMES:
-            theirs = beside(plan, graph, name, USES)
+            theirs = card(plan, graph, name)
             rows.append([short(graph), name, *(ours.over(theirs, use) for use in USES)])
     yield "## Without features"
     yield """The default's lead over methods that read only the edges. Each has its usual settings,
