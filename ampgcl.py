@@ -1587,6 +1587,7 @@ NEIGHBOURS = (10, 30)  # likewise, of k
 NODES_PER = dict(component=12, neighbour=90, step=100)
 SPARSE_GRAPH_NEIGHBOURS = 120  # k times the mean degree: a sparse graph leans on the kNN graph
 SPARSE_GRAPH_STEPS = 108  # likewise: training removes the noise that few neighbours cannot
+FEATURELESS_STEPS = 10  # at most, as the structure has little noise to remove
 
 # These move geometrically from the first value, at no trust, to the second, at full trust.
 BY_TRUST = dict(
@@ -1649,8 +1650,6 @@ def choose_settings(graph: Measures) -> dict[str, Any]:
         chosen["own_weight"] = min(chosen["own_weight"], heaviest)
         chosen["knn_weight"] = 0.0
         chosen["gcn_pace"] = np.interp(trust, (0, LOW_TRUST), MEASURED_PACE)
-    if not graph.columns:  # the structure's kNN graph only repeats the edges
-        chosen["knn_weight"] = 0.0
 
     reach = min(4, math.log(REACH) / math.log(2 + graph.degree))
     hops = 1 + int(trust * (reach + 1.5))  # of Z4: in the GCN, and then in smoothing
@@ -1659,6 +1658,9 @@ def choose_settings(graph: Measures) -> dict[str, Any]:
     k = min(graph.nodes / NODES_PER["neighbour"], SPARSE_GRAPH_NEIGHBOURS / max(graph.degree, 1))
     steps = max(round(chosen["steps"]), SPARSE_GRAPH_STEPS / max(graph.degree, 1))
     steps = min(steps, graph.nodes / NODES_PER["step"])
+    if not graph.columns:
+        steps = min(steps, FEATURELESS_STEPS)
+        chosen["knn_weight"] = 0.0  # the structure's kNN graph only repeats the edges
     return {name: round(float(value), 3) for name, value in chosen.items()} | dict(
         steps=int(np.clip(steps, *STEPS)),
         gcn_depth=min(2, hops),

@@ -95,9 +95,10 @@ def test_auto_slows_the_gcn_on_measurements_that_neighbours_do_not_share():
     assert [ampgcl.choose_settings(graph)["gcn_pace"] for graph in graphs] == [0.005, 0.02]
 
 
-def test_auto_gives_knn_neighbours_no_weight_without_features():
-    graphs = [ampgcl.Measures(10_000, columns, 5) for columns in (0, 100)]
-    assert [ampgcl.choose_settings(graph)["knn_weight"] for graph in graphs] == [0, 1.2]
+def test_auto_trains_briefly_and_drops_knn_neighbours_without_features():
+    bare, full = (ampgcl.choose_settings(ampgcl.Measures(10_000, f, 6)) for f in (0, 100))
+    assert (bare["steps"], bare["knn_weight"]) == (10, 0)
+    assert (full["steps"], full["knn_weight"]) == (18, 1.2)
 
 
 @pytest.mark.parametrize(
