@@ -93,19 +93,20 @@ def test_wikics(tmp_path):
 
 
 def arxiv_zip(*extra):
+    def add(name, contents):  # undated, so that every test worker makes the same bytes
+        archive.writestr(zipfile.ZipInfo(name), contents)
+
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name, text in {
             "edge": "0,1\n2,1\n",
             "node-feat": "0.5,1\n-2,3\n4,5\n",
             "node-label": "0\n0\n1\n",
         }.items():
-            archive.writestr(f"arxiv/raw/{name}.csv.gz", gzip.compress(text.encode(), mtime=0))
+            add(f"arxiv/raw/{name}.csv.gz", gzip.compress(text.encode(), mtime=0))
         for node, part in enumerate(["test", "train", "valid"]):
-            archive.writestr(
-                f"arxiv/split/time/{part}.csv.gz", gzip.compress(b"%d" % node, mtime=0)
-            )
+            add(f"arxiv/split/time/{part}.csv.gz", gzip.compress(b"%d" % node, mtime=0))
         for name in extra:
-            archive.writestr(name, "")
+            add(name, "")
     return buffer.getvalue()
 
 
