@@ -61,6 +61,9 @@ def test_new_nodes_are_embedded_about_as_well(data_dir):
 
 
 def test_useless_columns_cost_little_among_many_small_communities(data_dir):
+    if not (data_dir / "more" / "dblp_authors.npz").exists():
+        pytest.skip("AMPGCL_DATA has no more/dblp_authors.npz")
+
     def many(columns):
         params = {"card": True, "columns": columns}
         job = jobs.Job("more/dblp_authors", "ampgcl", jobs.TUNING_SEEDS, params, ("many",))
