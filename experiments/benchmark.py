@@ -103,13 +103,14 @@ class Benchmark:
         self.path = path
         self.figures = figures
         self.records = store.read_json(path)
-        self.shown: dict[str, Record] = {}
+        self.shown: list[Record] = []
         self.failures: list[str] = []
         self.code = code_digest()
         self.measuring = False
 
-    def measure(self, key: str, take: Callable[..., Record], *args: object) -> Record:
+    def measure(self, title: str, take: Callable[..., Record], *args: object) -> Record:
         """Return the record of take(*args), which is empty if it cannot be had."""
+        key = f"{take.__name__}: {title}"  # a title such as "cora" serves several kinds
         code = store.digest(f"{self.code} {args}".encode())
         if self.measuring and self.records.get(key, {}).get("code") != code:
             print(f"measuring {key}", file=sys.stderr, flush=True)
@@ -121,10 +122,10 @@ class Benchmark:
                     self.failures.append(key)
             else:
                 origin = store.made_by() | {"machine": machine(self.timer.device), "code": code}
-                self.records[key] = store.rounded(record) | origin
+                self.records[key] = store.rounded(record) | origin | {"title": title}
                 store.write_json(self.path, self.records)
         if key in self.records:
-            self.shown[key] = self.records[key]
+            self.shown.append(self.records[key])
         return self.records.get(key, {})
 
     def against_the_fastest(self, found: dict[str, Record], rivals: Collection[str]) -> str:
@@ -182,7 +183,7 @@ class Benchmark:
 
     def wordnet(self) -> Paragraphs:
         fit = self.measure("wordnet", self.timer.alone, "wordnet")
-        whole = self.measure("train.py on WordNet", self.timer.command, WORDNET.split())
+        whole = self.measure("wordnet", self.timer.command, WORDNET.split())
         rows = [["the fit", figure(fit, "fit"), figure(fit, "memory")]]
         rows.append([f"`train.py {WORDNET}`", figure(whole, "seconds"), figure(whole, "memory")])
         yield "## WordNet"
@@ -206,10 +207,9 @@ class Benchmark:
         yield table(["generated graph", "one, s", "two, s", "gain"], [row])
 
     def stages(self) -> Paragraphs:
-        fits = {key: record.get("ampgcl", record) for key, record in self.shown.items()}
+        fits = {record["title"]: record.get("ampgcl", record) for record in self.shown}
         stages = {key: fit["stages"] for key, fit in fits.items() if "stages" in fit}
         names = list(dict.fromkeys(name for times in stages.values() for name in times))
-        names = [name for name in names if name != "starting"]  # in which nothing is done
         rows = [[key, *(f"{s.get(name, 0):.2f}" for name in names)] for key, s in stages.items()]
         yield "## Where the time goes"
         yield "Seconds in each stage of the default fits above."
@@ -297,7 +297,7 @@ def run(args: argparse.Namespace, page: Path, sections: Collection[str] = SECTIO
         body += paragraphs
         if not paragraphs:
             lacking.append(f"`{name}`")
-    records = bench.shown.values()
+    records = bench.shown
     machines = markdown.listed(sorted({record["machine"] for record in records}))
     origins = [*records, *(r[name] for r in records for name in outside_peers.PEERS if name in r)]
     made = f"""By `python -m experiments.benchmark --device {device}`, on {machines}.

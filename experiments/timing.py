@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import io
+import itertools
 import logging
 import logging.handlers
 import math
@@ -24,14 +25,13 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 import torch.distributed as dist
-from threadpoolctl import threadpool_limits
 lazy import pandas as pd
 
 import ampgcl
 from ampgcl_tools import answers, data, scoring, tables, train
 from ampgcl_tools import eval as evaluation
 from ampgcl_tools.embedder import Embedder
-from experiments import graphs, structure_peers
+from experiments import fingerprints, graphs, structure_peers
 from experiments.jobs import Record
 from experiments.peers import PEERS
 from experiments.store import ROOT
@@ -71,16 +71,14 @@ def stage_times() -> Iterator[dict[str, float]]:
     log.addHandler(handler)
     log.setLevel(logging.DEBUG)
     stages: dict[str, float] = {}
-    name, started = "starting", time.time()
     try:
         yield stages
     finally:
         log.removeHandler(handler)
         log.setLevel(level)
     marks = [(r.getMessage(), r.created) for r in handler.buffer if getattr(r, "stage", False)]
-    for following, ended in [*marks, ("", time.time())]:
+    for (name, started), (_, ended) in itertools.pairwise([*marks, ("", time.time())]):
         stages[name] = stages.get(name, 0) + ended - started
-        name, started = following, ended
 
 
 @dataclasses.dataclass
@@ -173,8 +171,7 @@ class Timer:
 
     def worker(self, name: str, rank: int, count: int, meeting: str) -> Record:
         """Return the record of one CPU worker's part in a fit, on one thread."""
-        torch.set_num_threads(1)
-        with threadpool_limits(1), contextlib.ExitStack() as stack:
+        with fingerprints.one_thread(), contextlib.ExitStack() as stack:
             if count > 1:
                 os.environ["GLOO_SOCKET_IFNAME"] = socket.if_nameindex()[0][1]  # the loopback
                 store = dist.FileStore(meeting, count)

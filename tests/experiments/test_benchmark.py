@@ -19,7 +19,7 @@ def test_a_stage_lasts_until_the_next_one_starts(monkeypatch):
             log.debug(name, extra={"stage": True})
             now += seconds
             log.info("no stage")
-    assert stages == {"starting": 0, "one": 6, "two": 3} and log.level == logging.WARNING
+    assert stages == {"one": 6, "two": 3} and log.level == logging.WARNING
 
 
 def test_methods_side_by_side_have_their_times_and_accuracies(tmp_path, monkeypatch):
@@ -74,6 +74,12 @@ def test_the_page_opens_with_our_fit_against_the_fastest_peers(run, taken, tmp_p
     assert "thinking" in page and "Not measured: `streams`." in page and "| ProNE" not in page
     links = re.findall(r"\]\(([^)#]+)", page)
     assert "figures/scale.png" in links and all((tmp_path / link).exists() for link in links)
+
+
+def test_no_measurement_takes_the_place_of_another(run, taken):
+    page = run()
+    count = len(taken)
+    assert run("--report-only") == page == run() and len(taken) == count
 
 
 def test_names_choose_sections_and_only_other_code_measures_again(run, taken, monkeypatch):
