@@ -13,7 +13,8 @@ from experiments.plan import FEW, PAPER
 from experiments.store import Store
 
 HELPS, HURTS, SAME, UNDECIDED = "helps", "hurts", "no difference", "cannot tell"
-AGAINST_A_RIVAL = {HELPS: "ahead", HURTS: "behind"}
+AGAINST_A_RIVAL = {HELPS: "ahead", HURTS: "behind", SAME: "level", UNDECIDED: "undecided"}
+OF_A_CHANGE = {HELPS: HELPS, HURTS: HURTS, SAME: "makes no difference", UNDECIDED: "is undecided"}
 OF_PARTS = {
     HELPS: "a gain from",
     HURTS: "harm from",
@@ -113,27 +114,27 @@ def by_part(claims: dict[str, Claim], parts: Iterable[str]) -> str:
 
 def summary(claims: dict[str, Claim]) -> Paragraphs:
     """Yield a sentence on each kind of claim that was measured."""
-    rival = {HELPS: "is ahead", HURTS: "is behind", SAME: "is level", UNDECIDED: "is undecided"}
-    effect = {HELPS: HELPS, HURTS: HURTS, SAME: "makes no difference", UNDECIDED: "is undecided"}
     for title in filter(claims.get, (PRINTED, BEST)):
         against = title.removeprefix("AMPGCL against ")
-        yield f"Against {against}, AMPGCL as published {by_graph(claims[title], rival)}."
+        found = by_graph(claims[title], AGAINST_A_RIVAL)
+        yield f"Against {against}, AMPGCL as published is {found}."
     for method, parts in PARTS.items():
         if titles := list(filter(claims.get, parts.values())):
             found = by_part(claims, titles)
             yield f"Among {method.upper()}'s parts, most of the graphs that decide show {found}."
     if claims[LONG]:
-        yield f"{LONG.capitalize()}, as the paper states, {by_graph(claims[LONG], effect)}."
+        yield f"{LONG.capitalize()}, as the paper states, {by_graph(claims[LONG], OF_A_CHANGE)}."
 
 
 def section(claims: dict[str, Claim]) -> Paragraphs:
     def entry(title: str, graph: str) -> str:
         if graph not in claims[title]:
             return DASH
-        word = verdict(claims[title][graph])
-        if " against " in title:
-            word = AGAINST_A_RIVAL.get(word, word)
-        return f"{word if word == UNDECIDED else f'**{word}**'}<br>{claims[title][graph]}"
+        gain = claims[title][graph]
+        word = verdict(gain)
+        if word != UNDECIDED:
+            word = f"**{AGAINST_A_RIVAL[word] if ' against ' in title else word}**"
+        return f"{word}<br>{gain}"
 
     flags = {part: f" (`{name}`)" for parts in PARTS.values() for name, part in parts.items()}
     rows = [[t + flags.get(t, ""), *(entry(t, graph) for graph in PAPERS)] for t in claims]

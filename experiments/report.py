@@ -201,8 +201,9 @@ class Report:
         yield table(["", "points (95% interval)"], rows)
 
     def counted(self, graph: str, method: str = "ampgcl", **params: Any) -> str:
-        """Return the graph's name, with the number of that method's scorecard runs on it."""
-        return f"{Path(graph).name} ({len(self.card(graph, method, **params).records)})"
+        """Return the graph's name, with the number of any scorecard runs of that method on it."""
+        runs = len(self.card(graph, method, **params).records)
+        return Path(graph).name + (f" ({runs})" if runs else "")
 
     def by_graph(
         self, columns: dict[str, Column], name: Callable[[str], str], form: str = "+z.1f"
@@ -240,7 +241,7 @@ class Report:
         yield "## Controls, and a shorter result"
         yield f"""The default's lead with many labels over each control, and then the change when
             only its first {SHORT_WIDTH} columns are kept. A count is of the controls' runs."""
-        yield self.by_graph(columns, lambda g: self.counted(g, CONTROLS[1]).removesuffix(" (0)"))
+        yield self.by_graph(columns, functools.partial(self.counted, method=CONTROLS[1]))
 
     def learning(self) -> Paragraphs:
         columns = {f"{use}, over untrained": self.lead(use, steps=0) for use in ("many", "five")}

@@ -175,7 +175,7 @@ def test_the_summary_gives_the_verdict_of_most_graphs_that_decide():
     judged["the feature view"] = dict(cora=helps, cs=helps, actor=hurts, texas=unsure)
     judged["the topology view"] = dict(cora=helps, cs=hurts)
     printed, parts = claims.summary(judged)
-    assert "is ahead on CS; is behind on Cora; is undecided on Texas." in printed
+    assert "is ahead on CS; behind on Cora; undecided on Texas." in printed
     assert "a gain from the feature view (2 of 3); no one verdict on the topology view." in parts
 
 

@@ -71,12 +71,12 @@ def test_a_fingerprint_allows_for_rounding_only():
     assert not fingerprints.match(numbers, numbers[1:])
 
 
-def test_a_fingerprint_does_not_depend_on_the_threads():
+def test_a_fingerprint_does_not_depend_on_the_threads(request):
     job = Job("cora", params={"columns": "none"})
     usual = torch.get_num_threads()
+    request.addfinalizer(lambda: torch.set_num_threads(usual))
     found = []
     for threads in (1, 2):
         torch.set_num_threads(threads)
         found.append(fingerprints.take(job))
-    torch.set_num_threads(usual)
     assert fingerprints.match(*found)
