@@ -58,3 +58,12 @@ def test_the_settings_page_is_true(method):
         default = "`auto`" if field.name in chosen else str(field.default)
         assert row[:3] == (field.name, default, str(paper[field.name]))
         assert row[3].startswith(field.metadata["help"])
+
+
+def test_the_readmes_accuracies_are_those_of_the_results():
+    def row(page, title):
+        cells = re.search(rf"^\| {re.escape(title)}[^|]*(.*)", text(page), re.M)[1]
+        return re.findall(r"\| (\d+\.\d)", cells)
+
+    assert row("README.md", "the default") == row("results.md", "**AMPGCL**") != []
+    assert row("README.md", "`--preset paper`") == row("results.md", "AMPGCL, `paper`") != []
