@@ -36,7 +36,8 @@ def _read_weights(table: Table, place: int, decimal: str | None) -> np.ndarray:
     if not empty.any():
         return weights
     log.info(f"{table.name}: {empty.sum():,} edges without a weight got the median")
-    return np.where(empty, 1 if empty.all() else np.nanmedian(weights), weights)
+    positive = weights[weights > 0]  # 0 is no edge
+    return np.where(empty, np.median(positive) if positive.size else 1, weights)
 
 
 def build_adjacency(

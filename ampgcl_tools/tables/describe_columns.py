@@ -115,11 +115,13 @@ def _describe_tokens(parser: ColumnParser, kind: str) -> Description:
     return {"kind": kind, "values": sorted(shared[:MOST_VALUES]), "rules": RULES}
 
 
-def _is_mostly_numbers(counts: Mapping[str, int]) -> bool:
-    """Tell whether any word among the cells is a mistake. In 1, 2, 3+ it is a category."""
+def _is_mostly_numbers(counts: Mapping[str, int], have_unit: bool) -> bool:
+    """Tell whether the cells are numbers. A few values, as in 1, 2, 3+, are categories."""
     total = sum(counts.values())
     numeric = sum(count for cell, count in counts.items() if parse_cells.looks_numeric(cell))
-    return numeric / total > (0.5 if len(counts) > min(20, total / 2) else 0.9)
+    if len(counts) > min(20, total / 2):
+        return have_unit or numeric / total > 0.5
+    return numeric / total > 0.9
 
 
 def _describe_text(parser: ColumnParser, ids: list[str], categorical: bool) -> Description:
@@ -136,7 +138,7 @@ def _describe_text(parser: ColumnParser, ids: list[str], categorical: bool) -> D
         return _describe_tokens(parser, "categorical")
     if parse_cells.plain_numbers(text.values) is not None:
         return _describe_numbers(parser.name, parser.numbers())
-    if _is_mostly_numbers(counts):
+    if _is_mostly_numbers(counts, have_unit=text.amounts != text.values):
         description = _describe_numbers(parser.name, parser.numbers())
         description["day_first"] = parser.date_order()
         return description

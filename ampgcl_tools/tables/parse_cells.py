@@ -1,4 +1,4 @@
-"""The number, date or vector that the text of one cell spells."""
+"""The number, date or vector that the text of a cell spells."""
 
 import contextlib
 import datetime
@@ -13,8 +13,13 @@ from ampgcl_tools import tokens
 DIGIT = re.compile(r"\d")
 # Currency and % signs, and the separators of 1 000 or 1'000.
 DECORATION = re.compile(r"\s*[$¢£¥\u20a0-\u20cf%]\s*|(?<=\d)[ '](?=\d{3}(?!\d))")
+WITH_UNIT = re.compile(  # a currency such as USD or R$ before a number, or any unit after it
+    r"(?P<before>[^\W\d]{1,3}(?:[.$]?\s|\$))?(?P<number>[-+\u2212]?\d[\d.,'\s]*?)\s?"
+    r"(?P<after>(?:[^\W\d]|°)\D{0,11}[23]?)?"
+)
+GROUPED = r"[1-9]\d{0,2}(,\d{3})+|[1-9]\d?(,\d\d)+,\d{3}"  # 1,000,000, or India's 10,00,000
 NUMBER = {
-    "point": re.compile(r"[+-]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)(e[+-]?\d+)?", re.I),
+    "point": re.compile(rf"[+-]?((\d+|{GROUPED})(\.\d*)?|\.\d+)(e[+-]?\d+)?", re.I),
     "comma": re.compile(r"[+-]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)(e[+-]?\d+)?", re.I),
 }
 TO_POINT = {"point": str.maketrans("", "", ","), "comma": str.maketrans(",", ".", ".")}
@@ -24,7 +29,7 @@ DATE = re.compile(
     r"(?P<a>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?P<gap>[-/. ]) ?"
     r"(?P<b>\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?[-/., ] ?(?P<c>\d{1,4})"
     r"(?:(?:t|,? )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:\.\d+)?)?"
-    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?)?)?"
+    r" ?(?P<half>[ap]m)? ?[a-z]{0,4}(?:[+-]\d\d?(?::?\d\d)?)?)?"
 )
 MONTHS = (
     "january", "february", "march", "april", "may", "june",
@@ -49,6 +54,26 @@ def looks_numeric(cell: str) -> bool:
     if not DIGIT.search(cell):
         return cell.lower().strip("+-") == "inf"
     return bool(decimal_marks(cell) or date_readings(cell))
+
+
+def _split_unit(cell: str) -> tuple[str, str]:
+    """Return 12 and kg for 12 kg, or else the whole cell and no unit."""
+    found = WITH_UNIT.fullmatch(cell)
+    if not found or looks_numeric(cell):  # as 1e3 does
+        return cell, ""
+    unit = (found["before"] or "") + (found["after"] or "")
+    return found["number"], unit.removesuffix("s") or unit  # 1 day, 2 days
+
+
+def without_unit(cells: list[str]) -> list[str]:
+    """Return the cells less a unit, such as kg or USD, that nine in ten of them have, if any."""
+    sample = cells[:: len(cells) // 200 + 1]
+    units = [_split_unit(cell)[1] for cell in sample if not tokens.is_missing(cell)]
+    usual = max(set(units), key=units.count, default="")
+    if not usual or units.count(usual) < 0.9 * len(units):
+        return cells
+    parts = zip(cells, map(_split_unit, cells), strict=True)
+    return [number if unit == usual else cell for cell, (number, unit) in parts]
 
 
 def plain_numbers(cells: Sequence[str]) -> np.ndarray | None:

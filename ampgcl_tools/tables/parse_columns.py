@@ -40,7 +40,7 @@ def find_decimal_mark(table: Table, places: Iterable[int], usual: str | None = N
     for column in (table.columns[place] for place in places):
         if isinstance(column, NumberColumn) or column.is_categorical:
             continue
-        filled = [v for v in column.values if not tokens.is_missing(v) and v not in column.floats]
+        filled = [v for v in column.amounts if not tokens.is_missing(v) and v not in column.floats]
         marked = [value for value in filled if "," in value or "." in value]
         plain = not marked or parse_cells.plain_numbers(filled) is not None
         if not plain and not all(map(parse_cells.looks_numeric, filled)):
@@ -106,7 +106,7 @@ class ColumnParser:
             return plain[text.codes]
         day_first = bool(self.date_order(usual_order))
         numbers = []
-        for cell in text.values:
+        for cell in text.amounts:
             decimal = "point" if cell in text.floats else self.decimal
             numbers.append(parse_cells.parse_number(cell, decimal, day_first))
         if None in numbers:

@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ampgcl_tools import tokens
+from ampgcl_tools.tables import parse_cells
 from ampgcl_tools.tables.options import Name
 
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -74,6 +75,11 @@ class TextColumn:
         if all(map(str.isascii, self.ids)):
             return self.ids
         return [unicodedata.normalize("NFC", id).replace("\xa0", " ") for id in self.ids]
+
+    @functools.cached_property
+    def amounts(self) -> list[str]:
+        """Return the values, less a unit such as kg that they share."""
+        return parse_cells.without_unit(self.values)
 
     @functools.cached_property
     def floats(self) -> dict[str, float]:

@@ -33,11 +33,33 @@ def numbers(values, **fields):
 
 
 def test_numbers_as_people_write_them():
-    written = ["1 000", "$2,000.5", "3\u202f000", "unknown", "\u22124 %"]
-    np.testing.assert_array_equal(numbers(written), [1000, 2000.5, 3000, np.nan, -4])
+    written = ["1 000", "$2,000.5", "3\u202f000", "unknown", "\u22124 %", "1,10,000"]
+    np.testing.assert_array_equal(numbers(written), [1000, 2000.5, 3000, np.nan, -4, 110_000])
     assert not any(
         map(parse_cells.looks_numeric, ["5'11", "3 11", "1.2.10", "10 11 12", "2020-13-45"])
     )
+
+
+@pytest.mark.parametrize(
+    "form", ["USD {:,}", "{} kr", "R$ {}", "US${}", "Rs. {}", "{}kg", "-{} °C", "{} m2", "{} km/h"]
+)
+def test_numbers_with_a_unit_are_those_numbers(form):
+    amounts = np.random.default_rng(0).integers(5000, size=60) / 2
+    written = [*map(form.format, amounts), ""]
+    plain = [*(str(-each if "-" in form else each) for each in amounts), ""]
+    assert np.array_equal(features(describe(written), written), features(describe(plain), plain))
+
+
+def test_one_unit_serves_a_whole_column():
+    days = ["1 day", *(f"{2 * i} days" for i in range(1, 40))]
+    assert numbers(days)[:2].tolist() == [1, 2]
+    with pytest.raises(ValueError, match="line 42: '3 weeks' in 'v' is not a finite number"):
+        describe([*days, "3 weeks"])
+
+
+@pytest.mark.parametrize("values", [["Lot 1", "Lot 7"], ["3 stars", "4 stars"], ["1st", "2nd"]])
+def test_a_few_numbers_with_a_word_are_categories(values):
+    assert describe(values * 9)[0]["kind"] == "categorical"
 
 
 @pytest.mark.parametrize(
@@ -53,6 +75,8 @@ def test_numbers_as_people_write_them():
         "%d-%b-%y %H:%M",
         "%B %d, %Y %H:%M",
         "%a, %d %b %Y %H:%M:%S GMT",
+        "%Y-%m-%d %I:%M %p EST",
+        "%Y-%m-%d %H:%M GMT+2",
     ],
 )
 def test_dates_are_read_as_in_iso(form):

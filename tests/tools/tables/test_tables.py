@@ -232,6 +232,16 @@ def test_a_later_column_without_values_is_reported(files, caplog):
     assert "nodes.csv has no values in height, colour, which the model uses" in caplog.text
 
 
+def test_an_edge_without_a_weight_is_kept_among_weights_of_zero(files):
+    graph = read(*files("source,target,weight\na,b,0\nb,c,0\nc,d,3\nd,a,\n", None))
+    assert graph.adjacency.data.tolist() == [3] * 4
+
+
+def test_weights_with_a_unit_and_a_decimal_comma(files):
+    graph = read(*files("source;target;weight\na;b;1,5 km\nb;c;1,5 km\nc;a;12 km\n", None))
+    assert set(graph.adjacency.data) == {1.5, 12}
+
+
 def test_empty_cells_and_unknown_nodes(files, cli):
     flags = [
         *files(EDGES + [["7", "new", ""]], changed(changed(NODES, 1, 1, ""), 2, 4, "")),
