@@ -1970,6 +1970,8 @@ def _as_matrix(value: Any, name: str) -> Matrix:
             value = value.to_sparse_coo().coalesce()
             value = sp.coo_array((value.values().numpy(), value.indices().numpy()), value.shape)
     matrix = value if sp.issparse(value) else np.asarray(value)
+    if matrix.dtype == object:  # as from a DataFrame of several types
+        matrix = np.asarray(matrix.tolist())
     if matrix.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold numbers, got {matrix.dtype}; {OWN_IDS}")
     if matrix.shape == (0,):  # an empty list
@@ -2315,12 +2317,16 @@ class Estimator:
 
     def __init_subclass__(cls) -> None:
         """List every setting in `help()`."""
-        chosen = cls.choose_settings(Measures(1000, 100, 5))
         lines = [cls.__doc__ or "", "", "Settings, by keyword, with [their default]:"]
         for field in dataclasses.fields(cls.Settings):
-            default = "chosen by auto" if field.name in chosen else field.default
-            lines.append(f"    {field.name}: {field.metadata['help']} [{default}]")
+            lines.append(f"    {field.name}: {cls.describe_setting(field)}")
         cls.__doc__ = "\n    ".join(lines)
+
+    @classmethod
+    def describe_setting(cls, field: dataclasses.Field) -> str:
+        """Return the setting's help, with its default in brackets."""
+        is_chosen = field.name in cls.choose_settings(Measures(1000, 100, 5))
+        return f"{field.metadata['help']} [{'chosen by auto' if is_chosen else field.default}]"
 
     def __init__(
         self,

@@ -63,15 +63,15 @@ def versions() -> dict[str, str]:
     return {"ampgcl": ampgcl.__version__, "python": platform.python_version(), **libraries}
 
 
-def add_settings(parser: argparse.ArgumentParser, fields: Sequence[dataclasses.Field]) -> None:
+def add_settings(parser: argparse.ArgumentParser, method: type[Estimator]) -> None:
     """Add a flag for each setting, made from its declaration."""
     group = parser.add_argument_group("settings (a preset may change [a default])")
-    for field in fields:
+    for field in dataclasses.fields(method.Settings):
         flag = "--" + field.name.replace("_", "-")
         kind = type(field.default)
         choices = field.metadata["among"] or None
         form = SWITCH if kind is bool else dict(type=kind, choices=choices)
-        group.add_argument(flag, help=f"{field.metadata['help']} [{field.default}]", **form)
+        group.add_argument(flag, help=method.describe_setting(field), **form)
 
 
 def add_table_options(parser: argparse.ArgumentParser) -> None:
@@ -113,11 +113,10 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--out", type=Path, help="a folder without an earlier run (default: a new one in runs/)")
     add("--model", type=Path, help="embed the graph with this saved model, without training")
     add_table_options(parser)
-    fields = dataclasses.fields(method.Settings)
-    add_settings(parser, fields)
+    add_settings(parser, method)
     parser.error = refuse  # type: ignore[method-assign]
     args = parser.parse_args(argv)
-    args.settings = given(args, [field.name for field in fields])
+    args.settings = given(args, [field.name for field in dataclasses.fields(method.Settings)])
     args.options = given(args, list(OPTIONS))
     if args.split == "given" and not args.edges:  # then it names no column
         del args.options["split"]

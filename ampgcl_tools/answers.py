@@ -30,6 +30,14 @@ class Pairs(NamedTuple):
     scores: np.ndarray
 
 
+def as_labels(labels: np.ndarray) -> np.ndarray:
+    """Return an array of class numbers, from a list or a Series too."""
+    labels = np.asarray(labels)
+    if labels.ndim != 1 or labels.dtype.kind not in "iuf" or np.isnan(labels).any():
+        raise ValueError("labels must be a class number for each node, with -1 where it has none")
+    return labels
+
+
 def nodes_to_predict(labels: np.ndarray, kinds: np.ndarray | None) -> np.ndarray:
     """Return the nodes without a label, less any kind that has none: films say nothing of users."""
     blank = labels == data.UNLABELLED
@@ -45,6 +53,7 @@ def predict_probabilities(
 
     With `graph`, its edges and features are used beside z. Its own labels never are.
     """
+    labels = as_labels(labels)
     predictor = Predictor(z, labels, graph)
     nodes = nodes_to_predict(labels, graph.kinds if graph else None)
     return nodes, predictor.probabilities(labels, nodes)
@@ -55,7 +64,7 @@ def predict_labels(
 ) -> Predictions:
     """Return the likeliest class of each node whose label is -1, by `predict_probabilities`."""
     nodes, probabilities = predict_probabilities(z, labels, graph=graph)
-    likeliest = data.classes(labels)[probabilities.argmax(axis=1)]
+    likeliest = data.classes(as_labels(labels))[probabilities.argmax(axis=1)]
     return Predictions(nodes, likeliest, probabilities.max(axis=1))
 
 

@@ -24,6 +24,10 @@ def _as_number(label: str) -> decimal.Decimal | None:
     return None
 
 
+def _as_word(label: str) -> str:
+    return tokens.without_point_zero(tokens.fold(label))
+
+
 def _are_measurements(counts: Mapping[str, int]) -> bool:
     """Tell whether the labels are many fractions, or scattered numbers that few nodes share."""
     parsed = (_as_number(re.sub(r"[^\w.+-]", "", label)) for label in counts)  # as in $1,200
@@ -69,11 +73,10 @@ def number_labels(
 
     Node i has labels[codes[i]]. "" and `unlabelled` are no class, nor is NA among numbers.
     """
-    blanks = {"", tokens.without_point_zero(tokens.fold(unlabelled or ""))}
-    filled = [each for each in labels if tokens.without_point_zero(tokens.fold(each)) not in blanks]
+    filled = [label for label in labels if _as_word(label) not in ("", _as_word(unlabelled or ""))]
     keys: dict = {label: _as_number(label) for label in filled if not tokens.is_missing(label)}
     if None in keys.values():
-        keys = {label: tokens.fold(label) for label in filled}
+        keys = {label: _as_word(label) for label in filled}
 
     counts = dict(zip(labels, np.bincount(codes, minlength=len(labels)).tolist(), strict=True))
     names: dict = {}  # each class goes by its commonest spelling

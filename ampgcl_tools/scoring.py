@@ -59,7 +59,8 @@ def quiet_solvers() -> Iterator[None]:
 
 def unit_rows(z: Matrix, nodes: np.ndarray) -> Matrix:
     """Return these rows in float32, at unit length unless they are zero."""
-    rows = normalize(z[nodes]).astype(np.float32, copy=False)
+    rows = z[nodes] if sp.issparse(z) else np.asarray(z)[nodes]  # it may be a DataFrame
+    rows = normalize(rows).astype(np.float32, copy=False)
     if not sp.issparse(rows):
         return rows
     if rows.nnz > DENSE_SHARE * math.prod(rows.shape):

@@ -198,7 +198,8 @@ def test_evaluation_refusals(cli, refusal, npz, monkeypatch):
 def test_help_lists_the_table_options(cli, capsys):
     with pytest.raises(SystemExit):
         cli("--help")
-    assert "--no-bipartite" in capsys.readouterr().out
+    said = " ".join(capsys.readouterr().out.split())
+    assert "--no-bipartite" in said and re.search(r"--steps STEPS [^\[]*\[chosen by auto\]", said)
 
 
 def test_a_notebook_can_run_both_commands(cli, npz, graph):

@@ -251,3 +251,9 @@ def test_a_memory_limit_is_heeded_at_once(method, monkeypatch, limit):
 def test_wrong_vectors_are_refused(quick, vectors):
     with pytest.raises(ValueError, match="vectors must be"):
         quick().fit(X, EDGES, vectors=vectors)
+
+
+@pytest.mark.parametrize("kind", [bool, "Int64", "Float32", "boolean", object])
+def test_a_frame_may_mix_types_of_number(kind):
+    frame = pd.DataFrame(X).astype({0: kind})
+    np.testing.assert_array_equal(ampgcl.as_features(frame).toarray(), X)

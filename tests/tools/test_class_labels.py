@@ -89,3 +89,7 @@ def test_what_is_not_classes_is_refused(read, labels, message):
 )
 def test_classes_that_only_look_otherwise(read, labels):
     assert len(read(labels).class_names) == len(set(labels))
+
+
+def test_a_whole_number_among_words_is_one_class_however_it_is_written(read):
+    assert read(["1", "1", "1.0", "2", "other"]).class_names == ["1", "2", "other"]

@@ -6,6 +6,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from sklearn.metrics import roc_auc_score
@@ -150,3 +151,17 @@ def test_ends_that_share_no_id_are_two_kinds(cli):
     cli("--edges=e.csv", "--nodes=n.csv", "--label=sex", "--out=run")
     predicted = [row[:2] for row in rows("run/predictions.csv")[1:]]
     assert predicted == [[f"u{user}", "fm"[user % 2]] for user in range(4)]
+
+
+@pytest.mark.parametrize("form", [list, lambda labels: pd.Series(labels, range(500, 560))])
+def test_frames_and_lists_give_what_arrays_give(form):
+    labels = first(30, np.arange(60) % 3)
+    frame = pd.DataFrame(noise(60), index=range(60, 0, -1))
+    found = answers.predict_labels(frame, form(labels))
+    np.testing.assert_allclose(found, answers.predict_labels(noise(60), labels), 1e-4)
+
+
+@pytest.mark.parametrize("labels", [["a", "b", ""], [0, 1, np.nan], [0, 1, None], [[0], [1], [-1]]])
+def test_labels_that_are_not_class_numbers_are_refused(labels):
+    with pytest.raises(ValueError, match="class number for each node, with -1"):
+        answers.predict_labels(noise(60), labels * 20)
