@@ -93,9 +93,13 @@ def one_thread() -> Iterator[None]:
 
 
 def take(job: Job, peer_python: str | None = None) -> list[float]:
-    """Return the fingerprint of the job's method and params, whatever its graph and run."""
+    """Return the fingerprint of the job's method and params, whatever its graph and run.
+
+    For a peer that cannot run here, it is only the first part, which is the scoring's.
+    """
     with console.log_to_console(verbose=False), one_thread():
-        return [*of_the_scoring(), *of_a_method(job, peer_python)]
+        fits = of_a_method(job, peer_python) if job.can_run(peer_python) else ()
+        return [*of_the_scoring(), *fits]
 
 
 def match(a: list[float], b: list[float]) -> bool:

@@ -80,9 +80,11 @@ class Store:
         """Return the run's record with its commit and versions, or an empty one."""
         record = self.runs.get(self.key(job), {})
         origin = self.origins.get(record.get("origin", ""))
-        if not origin or not job.can_run(self.peer_python):
+        if not origin:
             return {}
-        if not fingerprints.match(origin["fingerprint"], self.fingerprint(job)):
+        today = self.fingerprint(job)
+        compared = None if job.can_run(self.peer_python) else len(today)
+        if not fingerprints.match(origin["fingerprint"][:compared], today):
             return {}
         self.served[self.key(job)] = record | origin
         return record | origin

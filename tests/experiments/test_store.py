@@ -52,6 +52,16 @@ def test_a_change_to_the_scoring_drops_every_method(served, monkeypatch):
     assert not served(PEER)
 
 
+def test_a_peer_that_cannot_run_here_is_served_until_the_scoring_changes(tmp_path, monkeypatch):
+    job = Job("lastfm", "ProNE")
+    with mock.patch.object(fingerprints, "of_a_method", lambda *_: [0.5]):
+        Store(tmp_path, "its own python").put(job, {"accuracy": 50})
+    assert Store(tmp_path).get(job)["accuracy"] == 50
+    changed = [score + 0.1 for score in fingerprints.of_the_scoring()]
+    monkeypatch.setattr(fingerprints, "of_the_scoring", lambda: changed)
+    assert not Store(tmp_path).get(job)
+
+
 def test_the_papers_fingerprint_has_the_steps_that_its_brief_fits_skip(monkeypatch):
     job = Job("cora", params={"preset": "paper"})
     before = fingerprints.take(job)
