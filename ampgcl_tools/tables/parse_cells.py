@@ -14,7 +14,7 @@ DIGIT = re.compile(r"\d")
 # Currency and % signs, and the separators of 1 000 or 1'000.
 DECORATION = re.compile(r"\s*[$¢£¥\u20a0-\u20cf%]\s*|(?<=\d)[ '](?=\d{3}(?!\d))")
 WITH_UNIT = re.compile(  # a currency such as USD or R$ before a number, or any unit after it
-    r"(?P<before>[^\W\d]{1,3}(?:[.$]?\s|\$))?(?P<number>[-+\u2212]?\d[\d.,'\s]*?)\s?"
+    r"(?P<before>[^\W\d]{1,3}(?:[.$]?\s|\$))?(?P<number>[\W\d]{0,30}\d)\s?"
     r"(?P<after>(?:[^\W\d]|°)\D{0,11}[23]?)?"
 )
 GROUPED = r"[1-9]\d{0,2}(,\d{3})+|[1-9]\d?(,\d\d)+,\d{3}"  # 1,000,000, or India's 10,00,000
@@ -59,7 +59,7 @@ def looks_numeric(cell: str) -> bool:
 def _split_unit(cell: str) -> tuple[str, str]:
     """Return 12 and kg for 12 kg, or else the whole cell and no unit."""
     found = WITH_UNIT.fullmatch(cell)
-    if not found or looks_numeric(cell):  # as 1e3 does
+    if not found or looks_numeric(cell) or not decimal_marks(found["number"]):  # 1e3, 1.2.3 beta
         return cell, ""
     unit = (found["before"] or "") + (found["after"] or "")
     return found["number"], unit.removesuffix("s") or unit  # 1 day, 2 days

@@ -41,13 +41,19 @@ def test_numbers_as_people_write_them():
 
 
 @pytest.mark.parametrize(
-    "form", ["USD {:,}", "{} kr", "R$ {}", "US${}", "Rs. {}", "{}kg", "-{} °C", "{} m2", "{} km/h"]
+    "form", ["USD {:,}", "{} kr", "R$ {}", "US${}", "Rs. {}", "${}k", "-{} °C", "{} m2", "{} km/h"]
 )
 def test_numbers_with_a_unit_are_those_numbers(form):
     amounts = np.random.default_rng(0).integers(5000, size=60) / 2
     written = [*map(form.format, amounts), ""]
     plain = [*(str(-each if "-" in form else each) for each in amounts), ""]
     assert np.array_equal(features(describe(written), written), features(describe(plain), plain))
+
+
+@pytest.mark.parametrize("form", ["{}.jpg", "AB{}", "1.2.{} beta", "#{} kg", "Customer {}"])
+def test_names_with_a_number_are_no_amounts(form):
+    names = [form.format(7 * i) for i in range(60)]
+    assert parse_cells.without_unit(names) == names
 
 
 def test_one_unit_serves_a_whole_column():
