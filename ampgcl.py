@@ -1148,7 +1148,11 @@ def eigenvectors(a: SparseMatrix, degree: Tensor, rank: int, broad: float) -> Te
     overlaps = torch.stack([rows.float().T @ moved.float() for rows, moved in pairs]).sum(dim=0)
     axes = torch.linalg.eigh(overlaps.cpu())[1].flip(1)  # by falling eigenvalue
     weights = (torch.arange(rank, dtype=torch.float32) + broad).rsqrt()
-    return z.float() @ (axes * weights).to(z.device)
+    axes = (axes * weights).to(z.device)
+    z = z.float()
+    for rows in z.split(SAMPLE):  # in place, which spares a large z a copy
+        rows.copy_(rows @ axes)
+    return z
 
 
 def tested_eigenvectors(
