@@ -207,8 +207,8 @@ class Benchmark:
         yield table(["generated graph", "one, s", "two, s", "gain"], [row])
 
     def stages(self) -> Paragraphs:
-        fits = {record["title"]: record.get("ampgcl", record) for record in self.shown}
-        stages = {key: fit["stages"] for key, fit in fits.items() if "stages" in fit}
+        fits = [(record["title"], record.get("ampgcl", record)) for record in self.shown]
+        stages = {title: fit["stages"] for title, fit in fits if "stages" in fit}
         names = list(dict.fromkeys(name for times in stages.values() for name in times))
         rows = [[key, *(f"{s.get(name, 0):.2f}" for name in names)] for key, s in stages.items()]
         yield "## Where the time goes"

@@ -49,6 +49,8 @@ def taken(monkeypatch):
         if call.func.__name__ == "side_by_side":
             times = {"ampgcl": 2, "GGD": 3}
             return [{name: fit | {"fit": times.get(name, 9)} for name in call.args[1]}]
+        if call.func.__name__ == "command":
+            return [{"seconds": 1, "memory": 1}]
         if call.func.__name__ == "sweep":
             return [dict(zip(call.args[0], itertools.count(1)))]
         return [dict.fromkeys(benchmark.ANSWERS, 1) | fit]
@@ -80,6 +82,7 @@ def test_no_measurement_takes_the_place_of_another(run, taken):
     page = run()
     count = len(taken)
     assert run("--report-only") == page == run() and len(taken) == count
+    assert "| cora | 1.00 |" in page and "| wordnet | 1.00 |" in page  # both are commands too
 
 
 def test_names_choose_sections_and_only_other_code_measures_again(run, taken, monkeypatch):
