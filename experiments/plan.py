@@ -49,7 +49,9 @@ def runs(
 def for_claims(method: str) -> list[Job]:
     """Return the runs of the method's `paper` preset, and of each of its ablations."""
     variants = [PAPER, *(PAPER | {"ablation": name} for name in train.METHODS[method].ABLATIONS)]
-    counts = dict.fromkeys(LARGE, FEW) | dict.fromkeys(WEBKB, WEBKB_SEEDS * SPLITS)
+    counts = dict.fromkeys(WEBKB, WEBKB_SEEDS * SPLITS)
+    if method == "ampgcl":  # whose runs take minutes there
+        counts |= dict.fromkeys(LARGE, FEW)
     return [j for g in ABLATED_ON for j in runs([g], [method], counts.get(g, SPLITS), *variants)]
 
 
