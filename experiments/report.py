@@ -154,7 +154,8 @@ class Report:
 
     def sweeps(self) -> Paragraphs:
         def changes(graph: str, sweep: dict) -> list[float]:
-            usual = self.cell(graph, **PAPER)
+            records = self.cell(graph, **PAPER).records  # less further seeds, which no sweep has
+            usual = Cell(graph, {run: records[run] for run in records if run < SPLITS})
             swept = (self.cell(graph, **PAPER, **params) for params in sweep.values())
             return [cell.minus(usual).mean for cell in swept]
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from ampgcl_tools import data, train
-from experiments import benchmark, claims, fingerprints, graphs, jobs, plan, reproduce
+from experiments import benchmark, claims, fingerprints, graphs, jobs, plan, report, reproduce
 from experiments.cells import Cell, Gain
 from experiments.jobs import Job
 from experiments.plan import PAPER
@@ -177,6 +177,18 @@ def test_the_summary_gives_the_verdict_of_most_graphs_that_decide():
     printed, parts = claims.summary(judged)
     assert "is ahead on CS; behind on Cora; undecided on Texas." in printed
     assert "a gain from the feature view (2 of 3); no one verdict on the topology view." in parts
+
+
+def test_a_sweep_is_compared_with_its_own_seeds(tmp_path, monkeypatch):
+    store = Store(tmp_path)
+    monkeypatch.setattr(store, "fingerprint", lambda job: [])
+    store.put(Job("wisconsin", params=PAPER), {"accuracy": 60})
+    store.put(Job("wisconsin", run=10, params=PAPER), {"accuracy": 80})
+    store.put(Job("wisconsin", params=PAPER | {"k": 30}), {"accuracy": 61})
+    monkeypatch.setattr(report.markdown, "lines", lambda path, panels: panels)
+    *_, panels = report.Report(store, [], tmp_path).sweeps()
+    curves, _ = panels["Accuracy against k"]
+    assert dict(zip(*curves["wisconsin"], strict=True))[30] == 1
 
 
 def test_seeds_on_one_split_are_averaged_and_never_counted_as_runs():
